@@ -1,0 +1,32 @@
+"""Run exported vision models on the fastest backend that really works on this machine."""
+
+from deployrt.lazy import lazy_exports
+
+__version__ = "0.1.0"
+
+__getattr__, __dir__, __all__ = lazy_exports(
+    __name__,
+    {
+        ".errors": [
+            "BackendError",
+            "DeployRTError",
+            "DownloadError",
+            "InputError",
+            "ModelError",
+            "NoBackendError",
+            "OptionError",
+            "StateError",
+            "UnsupportedModelError",
+        ],
+        ".log": ["set_logger"],
+        ".option": ["Backend", "Device", "ModelFormat", "RuntimeOption"],
+        ".runtime": ["Runtime"],
+        ".hub": ["download", "download_and_decompress", "download_model", "get_model_list"],
+        ".export": ["export_model"],
+        ".vision.loader": ["load"],
+        ".vision.result": ["DetectionResult"],
+        ".vision.drawing": ["vis_detection"],
+        ".vision.detection": ["DETR", "PPYOLO", "PPYOLOE", "PicoDet", "YOLOv3", "YOLOv5", "YOLOv8"],
+    },
+    submodules=["serving", "vision"],
+)

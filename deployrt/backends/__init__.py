@@ -1,0 +1,1 @@
+"""One module per inference library. They never import each other."""

@@ -1,0 +1,1 @@
+"""The CUDA driver, reached through one small protocol."""

@@ -1,0 +1,1 @@
+"""Readers that turn model files into an ONNX network and NMS settings."""

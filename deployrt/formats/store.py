@@ -1,0 +1,91 @@
+"""A model together with the cache of what has been made from it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from deployrt.cache import Cache, make_key
+from deployrt.formats.source import CutNms, ModelSource, NetworkInfo, content_digest
+from deployrt.graph.target import Target
+from deployrt.log import warn_once
+from deployrt.ops.nms.settings import NmsSettings
+from deployrt.option import RuntimeOption
+from deployrt.tensors import TensorSpec
+
+
+class ModelStore:
+    """Converts a model at most once per target, and on a warm start not at all."""
+
+    def __init__(self, source: ModelSource, option: RuntimeOption | None = None) -> None:
+        self.source = source
+        self.cache = Cache.from_option(option or RuntimeOption())
+        self._digests: dict[Target, str] = {}
+
+    @cached_property
+    def key(self) -> str:
+        """Stands for the model's content and the code that converts it."""
+        return make_key(type(self.source).__name__, self.source.fingerprint(), _converter_digest())
+
+    @cached_property
+    def info(self) -> NetworkInfo:
+        def describe() -> bytes:
+            return json.dumps(asdict(self.source.describe())).encode()
+
+        record = self.cache.get_or_build("info", self.key, describe, self.source.name)
+        info = _info_from_json(json.loads(record))
+        for note in info.notes:
+            warn_once(f"{self.source.name}: {note}")
+        return info
+
+    def onnx(self, target: Target) -> bytes:
+        """The serialized network, adapted to ``target``."""
+
+        def convert() -> bytes:
+            from deployrt.graph.adapt import adapt
+            from deployrt.graph.serialize import to_bytes
+
+            return to_bytes(adapt(self.source.to_onnx(), target))
+
+        return self.cache.get_or_build("graph", self._key_for(target), convert, self.source.name)
+
+    def graph_digest(self, target: Target) -> str:
+        """A digest of ``onnx(target)``, remembered so that a warm start need not load the graph.
+
+        Engines are keyed by it, so they survive an upgrade that leaves the graph as it was.
+        """
+        if target not in self._digests:
+            self._digests[target] = self.cache.get_or_build(
+                "digest",
+                self._key_for(target),
+                lambda: content_digest([self.onnx(target)]).encode(),
+                self.source.name,
+            ).decode()
+        return self._digests[target]
+
+    def _key_for(self, target: Target) -> str:
+        return make_key(self.key, asdict(target))
+
+
+@cache
+def _converter_digest() -> str:
+    package = Path(__file__).parent.parent
+    folders = (package / "formats", package / "graph")
+    return content_digest(sorted(path for folder in folders for path in folder.rglob("*.py")))
+
+
+def _info_from_json(record: dict[str, Any]) -> NetworkInfo:
+    def tensor(fields: dict[str, Any]) -> TensorSpec:
+        return TensorSpec(fields["name"], tuple(fields["shape"]), fields["dtype"])
+
+    cut = record["nms"] and CutNms(
+        NmsSettings(**record["nms"]["settings"]),
+        record["nms"]["boxes"],
+        record["nms"]["scores"],
+        tuple((tensor(fields), role) for fields, role in record["nms"]["outputs"]),
+    )
+    inputs, outputs = (tuple(map(tensor, record[side])) for side in ("inputs", "outputs"))
+    return NetworkInfo(inputs, outputs, cut, record["metadata"], tuple(record["notes"]))

@@ -1,0 +1,1 @@
+"""ONNX in, ONNX out: one pass per file."""

@@ -1,0 +1,21 @@
+"""What a consumer of an ONNX graph needs of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from deployrt.tensors import Shape
+
+
+@dataclass(frozen=True)
+class Target:
+    """Plain data, so that it can be part of a cache key without loading any graph library."""
+
+    # Operators to replace by standard ones, such as DeformConv, GridSample and HardSwish.
+    lower_ops: tuple[str, ...] = ()
+    max_opset: int | None = None
+    # Compute in FP16 wherever that is safe. Inputs, outputs, box decoding and sampling
+    # coordinates keep their precision.
+    half: bool = False
+    # Sizes to fix, by input name. -1 leaves a dimension as it is.
+    input_shapes: tuple[tuple[str, Shape], ...] = ()

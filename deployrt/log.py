@@ -1,0 +1,20 @@
+"""The package's logger."""
+
+import logging
+
+logger = logging.getLogger("deployrt")
+
+_already_said: set[str] = set()
+
+
+def warn_once(message: str) -> None:
+    """Log a warning the first time this process has reason to."""
+    if message not in _already_said:
+        _already_said.add(message)
+        logger.warning(message)
+
+
+def set_logger(enable_info: bool = True, enable_warning: bool = True) -> None:
+    """Choose which of deployrt's messages reach the application's log handlers."""
+    quiet_level = logging.WARNING if enable_warning else logging.ERROR
+    logger.setLevel(logging.INFO if enable_info and enable_warning else quiet_level)

@@ -1,0 +1,1 @@
+"""Kernels: settings, a plain reference, C++ and CUDA side by side."""

@@ -1,0 +1,44 @@
+"""Preprocessing as one record, which a single kernel can run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+Size = tuple[int, int]  # Every pair in this package is (height, width).
+Triple = tuple[float, float, float]
+Interpolation = Literal["nearest", "linear", "cubic", "area", "lanczos", "antialias"]
+
+
+class Geometry(NamedTuple):
+    """Where an image of one size lands in the network's input."""
+
+    resized: Size
+    step: tuple[float, float]  # Source pixels per resized pixel, as OpenCV samples them.
+    offset: Size  # Top and left of the resized image on the canvas.
+    padded: Size  # Up to here the canvas around the image holds ``pad_fill``.
+    canvas: Size  # The tensor's size. Beyond ``padded`` it holds ``stride_fill``.
+    im_shape: tuple[float, float]  # The values for the model's inputs of these names.
+    scale_factor: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class ImagePlan:
+    """Resize a BGR uint8 image, reorder its colours, normalise, pad, and lay it out.
+
+    Output channel ``c`` is ``pixel * scale[c] + offset[c]``, where the pixel is rounded to uint8
+    after resizing. The fills are final values, in output channel order.
+    """
+
+    geometry: Callable[[int, int], Geometry]  # From the source's height and width.
+    resize: Callable[[np.ndarray], np.ndarray]  # The resize alone, on the host, uint8 to uint8.
+    interpolation: Interpolation
+    to_rgb: bool
+    scale: Triple
+    offset: Triple
+    pad_fill: Triple
+    stride_fill: Triple
+    channels_first: bool

@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from deployrt import log
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_cache(tmp_path_factory):
+    """Keep tests out of the user's cache, and let them share conversions."""
+    base = tmp_path_factory.getbasetemp()
+    root = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "deployrt-cache"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DEPLOYRT_CACHE_DIR", str(root))
+        yield root
+
+
+@pytest.fixture(autouse=True)
+def fresh_warnings():
+    log._already_said.clear()
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real models and images that lies beside the checkout."""
+    default = Path(__file__).resolve().parents[2] / "shared"
+    folder = Path(os.environ.get("DEPLOYRT_TEST_DATA", default))
+    if not (folder / "models").is_dir():
+        pytest.skip(f"the test data is not at {folder}")
+    return folder
