@@ -1,0 +1,149 @@
+"""The arguments and exit codes that all commands share."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Sequence
+from enum import IntEnum
+
+from deployrt import errors
+from deployrt.option import Backend, Device, RuntimeOption
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    BAD_INPUT = 3
+    BAD_MODEL = 4
+    NO_BACKEND = 5
+    DOWNLOAD_FAILED = 6
+    BACKENDS_DISAGREE = 7
+    INTERRUPTED = 130
+    CLOSED_PIPE = 141
+
+
+_EXIT_CODES = {
+    errors.OptionError: ExitCode.USAGE,
+    errors.InputError: ExitCode.BAD_INPUT,
+    errors.ModelError: ExitCode.BAD_MODEL,
+    errors.BackendError: ExitCode.NO_BACKEND,
+    errors.DownloadError: ExitCode.DOWNLOAD_FAILED,
+}
+
+# Each name's backend, and its device where the name implies one.
+_BACKENDS: dict[str, tuple[Backend, Device | None]] = {
+    "auto": (Backend.UNKOWN, None),
+    "fastest": (Backend.UNKOWN, Device.CPU),
+    "tensorrt": (Backend.TRT, Device.GPU),
+    "trt": (Backend.TRT, Device.GPU),
+    "onnxruntime-cuda": (Backend.ORT, Device.GPU),
+    "paddle-gpu": (Backend.PDINFER, Device.GPU),
+    "openvino": (Backend.OPENVINO, Device.CPU),
+    "onnxruntime": (Backend.ORT, None),
+    "ort": (Backend.ORT, None),
+    "paddle": (Backend.PDINFER, None),
+}
+_TRUTHS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
+_TRT_FLAGS = ("--use_trt", "--use-trt")
+
+MODEL_HELP = "a model folder, file or archive, or a name (deployrt cache list shows the names)"
+
+
+def exit_code_for(error: Exception) -> ExitCode:
+    matches = (code for kind, code in _EXIT_CODES.items() if isinstance(error, kind))
+    return next(matches, ExitCode.FAILED)
+
+
+def add_runtime_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments that ``option_from`` reads."""
+    group = parser.add_argument_group("where the model runs")
+    group.add_argument("--device", type=_device, help="cpu (default), gpu, or gpu:N")
+    group.add_argument(
+        *_TRT_FLAGS,
+        type=_truth,
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="True|False",
+        help="start with TensorRT; implies --device gpu",
+    )
+    group.add_argument(
+        "--backend",
+        type=str.lower,
+        choices=_BACKENDS,
+        default="auto",
+        metavar="NAME",
+        help=f"the backend to try first: {', '.join(_BACKENDS)}. "
+        "fastest times the CPU backends once for this model and remembers the winner",
+    )
+    group.add_argument("--fp16", action="store_true", help="use half precision on the GPU")
+    group.add_argument(
+        "--strict", action="store_true", help="fail instead of falling back to another backend"
+    )
+    group.add_argument("--threads", type=positive_int, metavar="N", help="CPU threads to use")
+
+
+def option_from(args: argparse.Namespace) -> RuntimeOption:
+    """The option that the arguments ask for. Contradictions are errors."""
+    backend, implied_device = _BACKENDS[args.backend]
+    asked_by = f"--backend {args.backend}"
+    if args.use_trt:
+        if args.backend != "auto" and backend != Backend.TRT:
+            raise errors.OptionError(f"--use_trt contradicts {asked_by}. Give one of them.")
+        backend, implied_device, asked_by = Backend.TRT, Device.GPU, "--use_trt"
+    device, device_id = args.device or (implied_device or Device.CPU, 0)
+    if implied_device is not None and implied_device != device:
+        raise errors.OptionError(
+            f"{asked_by} runs on the {implied_device.name}, which contradicts "
+            f"--device {device.name.lower()}. Give one of them."
+        )
+    option = RuntimeOption()
+    option.backend, option.device, option.device_id = backend, device, device_id
+    option.strict = args.strict
+    option.pick_fastest = args.backend == "fastest"
+    option.cpu_thread_num = args.threads or -1
+    option.trt_option.enable_fp16 = option.ort_option.enable_fp16 = args.fp16
+    return option
+
+
+def settle_bare_flags(words: Sequence[str]) -> list[str]:
+    """Stop a bare ``--use_trt`` from taking the file name after it as its value."""
+    following = [*words[1:], ""]
+    return [
+        f"{word}=true" if word in _TRT_FLAGS and after.lower() not in _TRUTHS else word
+        for word, after in zip(words, following, strict=False)
+    ]
+
+
+def positive_int(text: str) -> int:
+    """An argparse type."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def fraction(text: str) -> float:
+    """An argparse type for thresholds."""
+    try:
+        if 0 <= float(text) <= 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a number from 0 to 1, not {text!r}")
+
+
+def _truth(text: str) -> bool:
+    if text.lower() not in _TRUTHS:
+        raise argparse.ArgumentTypeError(f"expected True or False, not {text!r}")
+    return _TRUTHS[text.lower()]
+
+
+def _device(text: str) -> tuple[Device, int]:
+    match = re.fullmatch(r"cpu|(gpu|cuda)(?::(\d+))?", text.lower())
+    if not match:
+        raise argparse.ArgumentTypeError(f"expected cpu, gpu or gpu:N, not {text!r}")
+    return Device.GPU if match[1] else Device.CPU, int(match[2] or 0)
