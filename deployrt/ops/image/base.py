@@ -1,0 +1,98 @@
+"""What all preprocessing steps share, and what the ones that resize do."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from deployrt.ops.image.plan import Geometry, Interpolation, Size
+
+Bounds = tuple[Size, Size] | None  # The smallest and largest size over all images, if there is one.
+
+# In the order of OpenCV's codes, which infer_cfg.yml uses.
+INTERPOLATIONS: tuple[Interpolation, ...] = ("nearest", "linear", "cubic", "area", "lanczos")
+
+
+class Step:
+    """One operation on an HWC image. Subclasses are frozen dataclasses."""
+
+    def place(self, before: Geometry) -> Geometry:
+        """Where the image lies after this step."""
+        return before
+
+    def bound(self, before: Bounds) -> Bounds:
+        """The sizes that can come out, given those that can go in."""
+        return before
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        """The step itself. It never writes to ``image``."""
+        return image
+
+    def _store(self, **checked: Any) -> None:
+        vars(self).update(checked)
+
+
+class Resizing(Step):
+    """A step that resamples the whole image, and may put a border around it."""
+
+    @property
+    def interpolation(self) -> Interpolation:
+        raise NotImplementedError
+
+    def fit(self, height: int, width: int) -> Geometry:
+        """Where an image of this size lands."""
+        raise NotImplementedError
+
+    def resize(self, image: np.ndarray) -> np.ndarray:
+        """The resampling alone, with no border. Colour order makes no difference to it."""
+        height, width = self.fit(*image.shape[:2]).resized
+        if (height, width) == image.shape[:2]:
+            return image
+        code = INTERPOLATIONS.index(self.interpolation)
+        return cv2.resize(image, (width, height), interpolation=code)
+
+    def place(self, before: Geometry) -> Geometry:
+        return self.fit(*before.canvas)
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        return self.resize(image)
+
+
+def stretched(source: Size, resized: Size) -> Geometry:
+    """The geometry of an image that is resized to fill the canvas."""
+    (height, width), (new_height, new_width) = source, resized
+    return Geometry(
+        resized=resized,
+        step=(height / new_height, width / new_width),
+        offset=(0, 0),
+        padded=resized,
+        canvas=resized,
+        im_shape=(float(new_height), float(new_width)),
+        scale_factor=(new_height / height, new_width / width),
+    )
+
+
+def scaled(source: Size, ratio: float) -> Geometry:
+    """The geometry of an image scaled by one ratio. A side that would vanish keeps one pixel."""
+    down, across = (ratio if round(side * ratio) else 1 / side for side in source)
+    resized = round(source[0] * down), round(source[1] * across)
+    return stretched(source, resized)._replace(scale_factor=(down, across))
+
+
+def centred(geometry: Geometry, canvas: Size) -> Geometry:
+    """Put a resized image in the middle of a canvas. An odd pixel goes below or to the right."""
+    top, left = (
+        (outer - inner) // 2 for outer, inner in zip(canvas, geometry.resized, strict=True)
+    )
+    return geometry._replace(offset=(top, left), padded=canvas, canvas=canvas)
+
+
+def framed(image: np.ndarray, offset: Size, canvas: Size, fill: Any) -> np.ndarray:
+    """``image`` on a canvas of its own type."""
+    result = np.empty((*canvas, 3), image.dtype)
+    result[:] = np.rint(fill) if image.dtype == np.uint8 else fill
+    (top, left), (height, width) = offset, image.shape[:2]
+    result[top : top + height, left : left + width] = image
+    return result

@@ -1,0 +1,63 @@
+"""A plan on the host: OpenCV resizes, then one pass does colour, levels, border and layout."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from deployrt.ops import native
+from deployrt.ops.image.plan import Geometry, ImagePlan
+
+
+class HostKernel:
+    """Runs one plan, with ``levels`` [3, 256] in place of its scale and offset."""
+
+    def __init__(self, plan: ImagePlan, levels: np.ndarray) -> None:
+        self._plan = plan
+        self._levels = levels
+        # Colours in pack.cpp.
+        self._colours = np.float32(np.r_[levels.ravel(), plan.pad_fill, plan.stride_fill])
+
+    def run(self, image: np.ndarray, geometry: Geometry, out: np.ndarray) -> None:
+        """Fill ``out``, a float32 tensor of the canvas's size with any strides."""
+        pixels = self._plan.resize(image)
+        if pixels.shape[:2] != geometry.resized:
+            raise AssertionError(f"Resized to {pixels.shape[:2]}, not to {geometry.resized}")
+        planes = out if self._plan.channels_first else out.transpose(2, 0, 1)
+        if self._plan.to_rgb:
+            pixels = pixels[..., ::-1]
+        library = native.library()
+        if library is None or not out.flags.aligned:
+            self._pack_with_numpy(pixels, geometry, planes)
+            return
+        layout = (ctypes.c_int64 * 14)(  # Layout in pack.cpp.
+            *geometry.resized,
+            *geometry.offset,
+            *geometry.padded,
+            *geometry.canvas,
+            *pixels.strides,
+            *(stride // 4 for stride in planes.strides),
+        )
+        _kernel(library)(pixels.ctypes.data, layout, self._colours.ctypes.data, out.ctypes.data)
+
+    def _pack_with_numpy(self, pixels: np.ndarray, geometry: Geometry, planes: np.ndarray) -> None:
+        (top, left), (height, width) = geometry.offset, geometry.resized
+        for channel, plane in enumerate(planes):
+            if geometry.padded != geometry.canvas:
+                plane[:] = self._plan.stride_fill[channel]
+            if geometry.resized != geometry.padded:
+                plane[: geometry.padded[0], : geometry.padded[1]] = self._plan.pad_fill[channel]
+            levels = cv2.LUT(np.ascontiguousarray(pixels[..., channel]), self._levels[channel])
+            plane[top : top + height, left : left + width] = levels
+
+
+@functools.cache
+def _kernel(library: ctypes.CDLL) -> Callable[..., None]:
+    kernel = library.deployrt_pack_image
+    kernel.argtypes = (ctypes.c_void_p,) * 4
+    kernel.restype = None
+    return kernel

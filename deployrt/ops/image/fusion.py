@@ -1,0 +1,81 @@
+"""Folding a list of steps into the one record that a kernel runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from deployrt.ops.image.base import Resizing, Step
+from deployrt.ops.image.plan import Geometry, ImagePlan, Triple
+from deployrt.ops.image.steps import (
+    Letterbox,
+    LetterBoxResize,
+    NormalizeImage,
+    Pad,
+    PadStride,
+    Permute,
+)
+
+_BLACK = (0.0, 0.0, 0.0)
+
+
+def fuse(steps: Sequence[Step], geometry: Callable[[int, int], Geometry]) -> ImagePlan | None:
+    """The plan for at most one resize, first; one border; and one PadStride outside that."""
+    active = [step for step in steps if not isinstance(step, Permute)]
+    resizing = active[0] if active and isinstance(active[0], Resizing) else None
+    pad_fill = stride_fill = None
+    scale, offset = np.ones(3), np.zeros(3)
+    for index, step in enumerate(active):
+        later = active[index + 1 :]
+        if step is resizing and index == 0:
+            if isinstance(step, Letterbox | LetterBoxResize):
+                pad_fill = _normalised(np.rint(step.fill), later)
+        elif isinstance(step, Pad) and pad_fill is None and stride_fill is None:
+            pad_fill = _normalised(np.array(step.fill_value), later)
+        elif isinstance(step, PadStride) and stride_fill is None:
+            stride_fill = _normalised(np.zeros(3), later)
+        elif isinstance(step, NormalizeImage):
+            if step.is_scale:
+                scale, offset = scale / 255, offset / 255
+            if step.norm_type == "mean_std":
+                scale, offset = scale / step.std, (offset - step.mean) / step.std
+        else:
+            return None
+    return ImagePlan(
+        geometry=geometry,
+        resize=resizing.resize if resizing else np.asarray,
+        interpolation=resizing.interpolation if resizing else "nearest",
+        to_rgb=True,
+        scale=_triple(scale),
+        offset=_triple(offset),
+        pad_fill=pad_fill or _BLACK,
+        stride_fill=stride_fill or _BLACK,
+        channels_first=len(active) < len(steps),
+    )
+
+
+def level_table(steps: Sequence[Step]) -> np.ndarray:
+    """float32 [3, 256]: what each level of each colour becomes.
+
+    The steps themselves fill it, so a look-up equals the reference to the last bit.
+    """
+    levels = np.repeat(np.arange(256), 3).reshape(256, 3)
+    return np.ascontiguousarray(_normalise(levels, steps).T)
+
+
+def _normalise(pixels: np.ndarray, steps: Sequence[Step]) -> np.ndarray:
+    pixels = pixels.astype(np.float32)
+    for step in steps:
+        if isinstance(step, NormalizeImage):
+            pixels = step.apply(pixels)
+    return pixels
+
+
+def _normalised(colour: np.ndarray, steps: Sequence[Step]) -> Triple:
+    return _triple(_normalise(colour, steps))
+
+
+def _triple(colour: np.ndarray) -> Triple:
+    red, green, blue = colour.tolist()
+    return red, green, blue
