@@ -1,0 +1,66 @@
+"""An ONNX model, on disk or in memory."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from deployrt.errors import ModelError
+from deployrt.formats.onnx.external import find_external_files
+from deployrt.formats.source import (
+    CutNms,
+    ModelSource,
+    NetworkInfo,
+    check_model_file,
+    content_digest,
+)
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
+
+
+class OnnxSource(ModelSource):
+    """NMS that paddle2onnx wrote, or that a TensorRT plugin runs, is cut off. Any other stays."""
+
+    def __init__(self, file: Path | str | bytes) -> None:
+        self.file: Path | bytes
+        if isinstance(file, bytes):
+            self.name, self.file = "the ONNX model in memory", file
+            if not file:
+                raise ModelError("The ONNX model in memory is empty")
+        else:
+            check_model_file(Path(file))
+            self.name, self.file = str(file), Path(file).absolute()
+
+    def fingerprint(self) -> str:
+        if isinstance(self.file, bytes):
+            return content_digest([self.file])
+        check_model_file(self.file)
+        return content_digest([self.file, *find_external_files(self.file)])
+
+    def describe(self) -> NetworkInfo:
+        from deployrt.formats.onnx.values import tensor_spec
+
+        model, cut = self._convert()
+        return NetworkInfo(
+            tuple(tensor_spec(value, self.name) for value in model.graph.inputs),
+            tuple(tensor_spec(value, self.name) for value in model.graph.outputs),
+            cut,
+            dict(model.metadata_props),
+        )
+
+    def to_onnx(self) -> ir.Model:
+        return self._convert()[0]
+
+    def _convert(self) -> tuple[ir.Model, CutNms | None]:
+        from deployrt.formats.onnx.paddle_nms import cut_paddle_nms
+        from deployrt.formats.onnx.plugin_nms import cut_plugin_nms
+        from deployrt.formats.onnx.reading import read_model
+        from deployrt.formats.onnx.values import complete_output_shapes
+
+        if isinstance(self.file, Path):
+            check_model_file(self.file)
+        model = read_model(self.file, self.name)
+        cut = cut_plugin_nms(model, self.name) or cut_paddle_nms(model, self.name)
+        complete_output_shapes(model)
+        return model, cut
