@@ -3,7 +3,17 @@
 from enum import IntEnum
 
 
-class ModelFormat(IntEnum):
+class NamedEnum(IntEnum):
+    """Prints as ``Device.CPU`` in every Python version, as FastDeploy's enumerations do."""
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__}.{self.name}"
+
+    def __format__(self, spec: str) -> str:
+        return format(str(self), spec)
+
+
+class ModelFormat(NamedEnum):
     AUTOREC = 0
     PADDLE = 1
     ONNX = 2
@@ -12,7 +22,7 @@ class ModelFormat(IntEnum):
     SOPHGO = 5
 
 
-class Backend(IntEnum):
+class Backend(NamedEnum):
     UNKOWN = 0  # FastDeploy's spelling. It leaves the choice to the chain.
     ORT = 1
     TRT = 2
@@ -24,7 +34,7 @@ class Backend(IntEnum):
     SOPHGOTPU = 8
 
 
-class Device(IntEnum):
+class Device(NamedEnum):
     CPU = 0
     GPU = 1
     RKNPU = 2
