@@ -1,0 +1,80 @@
+"""The passes, in order."""
+
+from __future__ import annotations
+
+import json
+
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from deployrt.errors import ModelError
+from deployrt.graph.editing import find_schema, fresh_name, opset_of
+from deployrt.graph.fold_constants import fold_constants
+from deployrt.graph.fold_into_conv import fold_into_conv
+from deployrt.graph.half import convert_to_half
+from deployrt.graph.input_shapes import fix_input_shapes
+from deployrt.graph.lower_ops import LOWERABLE, lower_ops
+from deployrt.graph.opset import convert_opset, needed_opset
+from deployrt.graph.precision import FLOAT32_NODES_KEY, float32_nodes
+from deployrt.graph.remove_no_ops import remove_no_ops
+from deployrt.graph.target import Target
+
+_remove_dead_nodes = common.RemoveUnusedNodesPass()
+
+
+def adapt(model: ir.Model, target: Target) -> ir.Model:
+    """Simplify a model in place and fit it to a target. Its inputs and outputs stay as they are."""
+    _normalise(model)
+    fix_input_shapes(model, target.input_shapes)
+    _simplify(model)
+
+    changed = lower_ops(model, _missing_ops(model, target))
+    needed = needed_opset(model)
+    changed |= convert_opset(model, min(needed, target.max_opset or needed))
+    if changed:
+        _simplify(model)
+    fold_into_conv(model)
+
+    kept = float32_nodes(model)
+    model.metadata_props[FLOAT32_NODES_KEY] = json.dumps(sorted(kept))
+    if target.half:
+        convert_to_half(model, kept)
+    _remove_dead_nodes(model)
+    return model
+
+
+def _normalise(model: ir.Model) -> None:
+    """One spelling for constants, nodes in order, and a name of its own for each."""
+    if "ai.onnx" in model.opset_imports:
+        model.opset_imports.setdefault("", model.opset_imports.pop("ai.onnx"))
+    try:
+        model.graph.sort()
+        if model.functions:
+            common.InlinePass()(model)
+    except (ValueError, ir.passes.PassError, ir.passes.InvariantError) as error:
+        raise ModelError(f"The model's graph is not valid: {error}") from error
+    common.RemoveInitializersFromInputsPass()(model)
+    common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+    model.ir_version = max(model.ir_version, 4)  # Before it, initializers had to be inputs.
+    model.graph.name = model.graph.name or "main"
+    model.graph.meta.clear()
+    seen = set()
+    for node in model.graph.all_nodes():
+        if not node.name or node.name in seen:
+            node.name = fresh_name(model.graph, node.name or node.op_type)
+        seen.add(node.name)
+
+
+def _simplify(model: ir.Model) -> None:
+    fold_constants(model)
+    remove_no_ops(model)
+    _remove_dead_nodes(model)
+
+
+def _missing_ops(model: ir.Model, target: Target) -> set[str]:
+    missing = set(target.lower_ops)
+    if target.max_opset is not None:
+        missing.update(op for op in LOWERABLE if not find_schema(op, target.max_opset))
+        if target.max_opset < 21 <= opset_of(model):
+            missing.add("GroupNormalization")  # Its parameters changed meaning.
+    return missing
