@@ -47,6 +47,13 @@ def to_bgr(image: Any) -> np.ndarray:
     return _from_object(image)
 
 
+def encoded_size(data: bytes) -> tuple[int, int]:
+    """The height and width that an encoded image's header gives, before any EXIF rotation."""
+    with _open(io.BytesIO(data), "The image data") as picture:
+        _check_size(picture.height, picture.width, "The image data")
+        return picture.height, picture.width
+
+
 def _from_object(image: Any) -> np.ndarray:
     from PIL import Image
 
@@ -77,10 +84,15 @@ def _from_path(path: str) -> np.ndarray:
 
 
 def _decode(file: IO[bytes], name: str) -> np.ndarray:
+    with _open(file, name) as picture:
+        return _from_pillow(picture, name)
+
+
+def _open(file: IO[bytes], name: str) -> Image.Image:
     from PIL import Image, UnidentifiedImageError
 
     try:
-        picture = Image.open(file, formats=[one for one in _FORMATS if one in _readers()])
+        return Image.open(file, formats=[one for one in _FORMATS if one in _readers()])
     except UnidentifiedImageError:
         if file.seekable() and file.seek(0, os.SEEK_END) == 0:
             raise InputError(f"{name} is empty (0 bytes).") from None
@@ -92,8 +104,6 @@ def _decode(file: IO[bytes], name: str) -> np.ndarray:
         raise InputError(f"{name} is too large. Scale it down or cut it up. {error}") from None
     except Exception as error:
         raise _damaged(name, error) from error
-    with picture:
-        return _from_pillow(picture, name)
 
 
 @functools.cache

@@ -36,11 +36,12 @@ def above_threshold(candidates: Candidates, settings: NmsSettings) -> Kept:
             best = np.where(passes[:, used], scores[:, used], -np.inf).argmax(axis=0)
             passes[:] = False
             passes[best, used] = True
-        labels, columns = np.unravel_index(np.flatnonzero(passes), passes.shape)
-        boxes = np.asarray(candidates.boxes, np.float32)[anchors[columns]]
+        labels, columns = np.divmod(np.flatnonzero(passes), max(len(anchors), 1))
+        boxes = np.asarray(candidates.boxes, np.float32)[anchors]
         if candidates.centred:
             centre, half = boxes[:, :2], boxes[:, 2:] * np.float32(0.5)
             boxes = np.hstack([centre - half, centre + half])
+    boxes = boxes.take(columns, axis=0)
     return Kept(boxes, scores[labels, columns], labels.astype(np.int32), anchors[columns])
 
 
