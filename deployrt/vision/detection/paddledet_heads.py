@@ -1,0 +1,74 @@
+"""Tells PaddleDetection's export variants apart by their inputs and outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from deployrt.errors import ModelError
+from deployrt.formats.source import NetworkInfo
+from deployrt.tensors import TensorSpec
+from deployrt.vision.infer_cfg import InferConfig
+from deployrt.vision.spec import Head
+
+FINAL_LAYOUTS = ("paddle_rows", "counted")  # The network has already run its own NMS.
+_USUAL_STRIDES = (8, 16, 32, 64)
+
+
+def find_head(info: NetworkInfo, config: InferConfig, model: str) -> Head | None:
+    """None if the outputs are not those of a PaddleDetection detector."""
+    divides_by_scale = any(spec.name == "scale_factor" for spec in info.inputs)
+    space: Literal["image", "network"] = "image" if divides_by_scale else "network"
+    if info.nms:
+        return Head("boxes_scores", (info.nms.boxes, info.nms.scores), space)
+    outputs = info.outputs
+    ranks = [len(spec.shape) for spec in outputs]
+    if ranks == [2, 3, 2, 2] and outputs[1].shape[2] == 4:
+        return Head("counted", _names(outputs), space)
+    if rows := [spec for spec in outputs if _is_rows(spec)]:
+        counts = [spec for spec in outputs if len(spec.shape) <= 1 and spec.dtype.startswith("int")]
+        return Head("paddle_rows", _names([rows[0], *counts[:1]]), space)
+    if set(ranks) != {3}:
+        return None
+    if len(outputs) == 1:  # exclude_post_process
+        _, anchors, width = outputs[0].shape
+        fits = width > 4 and (anchors < 0 or anchors > width or width == 4 + len(config.labels))
+        return Head("boxes_then_scores", _names(outputs), space) if fits else None
+    if len(outputs) == 2:  # exclude_nms
+        for boxes, scores in (outputs, outputs[::-1]):
+            if boxes.shape[2] == 4 and _agree(boxes.shape[1], scores.shape[2]):
+                return Head("boxes_scores", _names([boxes, scores]), space)
+    return _levels(outputs, config, model)
+
+
+def _levels(outputs: Sequence[TensorSpec], config: InferConfig, model: str) -> Head | None:
+    """PicoDet without post-processing: the scores of each level, then the distributions."""
+    count, odd = divmod(len(outputs), 2)
+    for scores, sides in ((outputs[:count], outputs[count:]), (outputs[::2], outputs[1::2])):
+        if (
+            not odd
+            and len({spec.shape[2] for spec in scores}) == 1
+            and len({spec.shape[2] for spec in sides}) == 1
+            and sides[0].shape[2] % 4 == 0
+            and all(_agree(a.shape[1], b.shape[1]) for a, b in zip(scores, sides, strict=True))
+        ):
+            strides = config.fpn_stride or _USUAL_STRIDES[:count]
+            if len(strides) != count:
+                raise ModelError(
+                    f"{model} has {count} levels, but fpn_stride in its infer_cfg.yml lists "
+                    f"{len(config.fpn_stride)}. Use the file that was exported with it."
+                )
+            return Head("levels", _names([*scores, *sides]), "network", strides=strides)
+    return None
+
+
+def _is_rows(spec: TensorSpec) -> bool:
+    return len(spec.shape) == 2 and spec.shape[1] == 6 and spec.dtype.startswith("float")
+
+
+def _agree(size: int, other: int) -> bool:
+    return size == other or -1 in (size, other)
+
+
+def _names(specs: Sequence[TensorSpec]) -> tuple[str, ...]:
+    return tuple(spec.name for spec in specs)
