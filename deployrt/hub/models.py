@@ -1,0 +1,142 @@
+"""Turning a model's name, or its archive, into files on disk."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from deployrt.cache import cache_root
+from deployrt.errors import DownloadError
+from deployrt.formats.source import check_model_file, content_digest
+from deployrt.hub.archive import innermost, move_in, unpacked
+from deployrt.hub.names import MIRROR_VARIABLE, NAMED_MODELS, NamedModel, find_named_model
+from deployrt.hub.transfer import exclusive, fetch
+from deployrt.log import logger, warn_once
+from deployrt.option import RuntimeOption
+
+_UNPACKED = "unpacked"
+
+
+def models_folder(option: RuntimeOption | None = None) -> Path:
+    """Where downloaded and unpacked models are kept."""
+    chosen = option and option.cache_dir
+    return (Path(chosen).expanduser() if chosen else cache_root()) / "models"
+
+
+def kept_models(home: Path) -> list[Path]:
+    """What we put in ``home``. Anything else there is the user's."""
+    named = (home / (m.name if m.format == "paddle" else m.file_name) for m in NAMED_MODELS)
+    from_archives = sorted((home / _UNPACKED).glob("*-" + "[0-9a-f]" * 16))
+    return [path for path in named if path.exists()] + from_archives
+
+
+def download_model(
+    name: str,
+    path: str | os.PathLike[str] | None = None,
+    format: str | None = None,
+    version: str | None = None,
+) -> str:
+    """Fetch a named model into the folder ``path`` or the cache, unless it is already there.
+
+    Returns the model's folder, or its file for an ONNX model.
+    """
+    model = find_named_model(name)
+    if model is None:
+        names = ", ".join(known.name for known in NAMED_MODELS)
+        raise DownloadError(f"No model is named {name!r}. The names are: {names}.")
+    if format is not None and format.lower() != model.format:
+        raise DownloadError(f"{model.name} comes in the {model.format} format, not {format}.")
+    if version is not None:
+        warn_once(f"Each named model has one version, so version={version!r} is ignored")
+    if model.format == "safetensors":
+        return str(_fetch_from_hub(model, path))
+    fetch_into = _fetch_onnx if model.format == "onnx" else _fetch_paddle
+    try:
+        return str(fetch_into(model, models_folder() if path is None else Path(path)))
+    except DownloadError as error:
+        raise DownloadError(
+            f"{error} To go without this download, get {model.url} another way and pass the local "
+            f"folder or file as the model (--model or --model_dir), or set {MIRROR_VARIABLE}."
+        ) from error
+
+
+def unpack_model(archive: Path, home: Path) -> Path:
+    """The folder in ``home`` that holds what ``archive`` holds now."""
+    check_model_file(archive)
+    stem = archive.name.lstrip(".").partition(".")[0][:60]
+    folder = home / _UNPACKED / f"{stem}-{content_digest([archive])[:16]}"
+    if not folder.is_dir():
+        with exclusive(folder):
+            if not folder.is_dir():
+                logger.info("Unpacking %s to %s", archive, folder)
+                with unpacked(archive, folder.parent) as content:
+                    innermost(content).rename(folder)
+    return folder
+
+
+def _fetch_from_hub(model: NamedModel, path: str | os.PathLike[str] | None) -> Path:
+    from deployrt.formats.detr.download import fetch_checkpoint
+
+    cached = fetch_checkpoint(model.name)
+    if path is None:
+        return cached
+    folder = Path(path, model.name.partition("/")[2])
+    with exclusive(folder), tempfile.TemporaryDirectory(prefix=".copying-", dir=path) as scratch:
+        move_in(Path(shutil.copytree(cached, Path(scratch, "content"))), folder)
+    return folder
+
+
+def _fetch_onnx(model: NamedModel, home: Path) -> Path:
+    file = home / model.file_name
+    if not file.is_file():
+        with exclusive(file):
+            if not file.is_file():
+                _fetch_unless_web_page(model.url, file)
+    return file
+
+
+def _fetch_unless_web_page(url: str, file: Path) -> None:
+    # A proxy's login page arrives as a success, and would then be reused for ever.
+    unchecked = file.with_name(f"{file.name}.new")
+    fetch(url, unchecked, show_progress=True)
+    with unchecked.open("rb") as content:
+        start = content.read(256).lstrip()
+    if not start or start.startswith((b"<", b"{")):
+        unchecked.unlink()
+        raise DownloadError(f"{url} gave a web page or nothing, instead of a model.")
+    unchecked.replace(file)
+
+
+def _fetch_paddle(model: NamedModel, home: Path) -> Path:
+    folder, archive = home / model.name, home / model.file_name
+    if _holds_paddle_model(folder):
+        return folder
+    with exclusive(archive):
+        if _holds_paddle_model(folder):
+            return folder
+        is_ours = not archive.is_file()
+        if is_ours:
+            fetch(model.url, archive, show_progress=True)
+        try:
+            with unpacked(archive, home) as content:
+                if not _holds_paddle_model(innermost(content)):
+                    raise DownloadError(f"{archive} holds no PaddleDetection export.")
+                move_in(innermost(content), folder)
+        except DownloadError:
+            if is_ours:
+                archive.unlink()
+            raise
+        if not _holds_paddle_model(folder):
+            raise DownloadError(f"{folder} is in the way. Move it, or choose another path.")
+        if is_ours:
+            archive.unlink()
+    return folder
+
+
+def _holds_paddle_model(folder: Path) -> bool:
+    def has(*patterns: str) -> bool:
+        return any(any(folder.glob(pattern)) for pattern in patterns)
+
+    return has("infer_cfg.yml") and has("*.pdiparams") and has("*.pdmodel", "model.json")

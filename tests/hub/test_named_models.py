@@ -1,0 +1,95 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.file_server import tar_of, tree
+
+import deployrt
+from deployrt import DownloadError, OptionError
+from deployrt.hub.names import MIRROR_VARIABLE
+
+NAME = "picodet_l_320_coco_lcnet"
+EXPORT = {"infer_cfg.yml": b"cfg", "model.pdmodel": b"graph", "model.pdiparams": b"weights"}
+
+
+def serve_export(server, prefix=f"{NAME}/"):
+    server.files[f"{NAME}.tgz"] = tar_of({prefix + name: data for name, data in EXPORT.items()})
+
+
+@pytest.mark.parametrize("prefix", [f"{NAME}/", "another/name/", ""])
+def test_an_export_gets_the_models_name_and_is_reused_offline(server, tmp_path, prefix):
+    serve_export(server, prefix)
+    assert deployrt.download_model(NAME, tmp_path) == str(tmp_path / NAME)
+    assert tree(tmp_path) == {f"{NAME}/{name}": data for name, data in EXPORT.items()}
+    server.files.clear()
+    assert deployrt.download_model(NAME, tmp_path) == str(tmp_path / NAME)
+    assert len(server.requests) == 1
+
+
+def test_the_default_place_is_the_cache(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("DEPLOYRT_CACHE_DIR", str(tmp_path))
+    server.files["yolov5s.onnx"] = b"\x08graph"
+    assert deployrt.download_model("YOLOv5s") == str(tmp_path / "models" / "yolov5s.onnx")
+    assert tree(tmp_path) == {"models/yolov5s.onnx": b"\x08graph"}
+
+
+def test_a_folder_of_that_name_loses_nothing(server, tmp_path):
+    serve_export(server)
+    (tmp_path / NAME).mkdir()
+    mine = {"infer_cfg.yml": b"edited", "notes": b"notes"}
+    for name, content in mine.items():
+        (tmp_path / NAME / name).write_bytes(content)
+    assert tree(Path(deployrt.download_model(NAME, tmp_path))) == EXPORT | mine
+
+
+def test_an_archive_fetched_another_way_is_used_and_kept(server, tmp_path):
+    (tmp_path / f"{NAME}.tgz").write_bytes(tar_of(EXPORT))
+    assert tree(Path(deployrt.download_model(NAME, tmp_path))) == EXPORT
+    assert (tmp_path / f"{NAME}.tgz").exists() and not server.requests
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "content"),
+    [
+        (NAME, "absent", b""),
+        (NAME, f"{NAME}.tgz", b"<html>Log in</html>"),
+        (NAME, f"{NAME}.tgz", tar_of({"readme": b"no model"})),
+        ("yolov8n", "yolov8n.onnx", b"\n<!DOCTYPE html>"),
+    ],
+    ids=["404", "web page", "no model", "web page for onnx"],
+)
+def test_a_failure_names_the_address_and_the_way_round(server, tmp_path, name, file, content):
+    server.files[file] = content
+    with pytest.raises(DownloadError, match=f"{server.url}/{name}.*local folder.*--model_dir"):
+        deployrt.download_model(name, tmp_path)
+    assert tree(tmp_path) == {}
+
+
+def test_unknown_names_and_formats_ask_no_server(server):
+    with pytest.raises(DownloadError, match=f"'picodet'.*{NAME}"):
+        deployrt.download_model("picodet")
+    with pytest.raises(DownloadError, match="paddle format"):
+        deployrt.download_model(NAME, format="onnx")
+    assert not server.requests
+
+
+def test_processes_share_one_download(server, tmp_path):
+    serve_export(server)
+    server.faults = [("stall", 1.0)]
+    code = f"import deployrt, sys; deployrt.download_model({NAME!r}, sys.argv[1])"
+    racers = [subprocess.Popen([sys.executable, "-c", code, tmp_path]) for _ in range(3)]
+    assert [racer.wait() for racer in racers] == [0, 0, 0]
+    assert len(server.requests) == 1
+    assert tree(tmp_path / NAME) == EXPORT
+
+
+def test_the_list_gives_the_official_addresses_unless_a_mirror_is_set(server, monkeypatch):
+    def address():
+        return next(m["url"] for m in deployrt.get_model_list()["detection"] if m["name"] == NAME)
+
+    assert address() == f"{server.url}/{NAME}.tgz"
+    monkeypatch.delenv(MIRROR_VARIABLE)
+    assert address() == f"https://bj.bcebos.com/paddlehub/fastdeploy/{NAME}.tgz"
+    with pytest.raises(OptionError, match="detection"):
+        deployrt.get_model_list("ocr")
