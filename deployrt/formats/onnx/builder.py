@@ -11,7 +11,8 @@ import onnx_ir as ir
 from deployrt.formats.onnx.values import declare
 from deployrt.tensors import TensorSpec
 
-Operand = ir.Value | np.ndarray | Sequence[int] | Sequence[float] | float | None
+Numbers = np.ndarray | Sequence[int] | Sequence[float] | float
+Operand = ir.Value | Numbers | None
 
 
 class GraphBuilder:
@@ -36,6 +37,16 @@ class GraphBuilder:
 
     def model(self) -> ir.Model:
         return ir.Model(self.graph, ir_version=7, producer_name="deployrt")
+
+    def constant(self, values: Numbers, name: str) -> ir.Value:
+        array = np.asarray(values)
+        array = np.array(array, np.float32 if array.dtype.kind == "f" else np.int64, order="C")
+        tensor = ir.Tensor(array, name=name)
+        value = ir.Value(
+            name=name, shape=tensor.shape, type=ir.TensorType(tensor.dtype), const_value=tensor
+        )
+        self.graph.register_initializer(value)
+        return value
 
     def op(self, op_type: str, *operands: Operand, **attributes: Any) -> ir.Value:
         return self._node(op_type, operands, attributes, 1)[0]
@@ -85,20 +96,4 @@ class GraphBuilder:
     def _value(self, operand: Operand, name: str) -> ir.Value | None:
         if operand is None or isinstance(operand, ir.Value):
             return operand
-        array = np.asarray(operand)
-        array = np.array(array, np.float32 if array.dtype.kind == "f" else np.int64, order="C")
-        tensor = ir.Tensor(array, name=name)
-        value = ir.Value(
-            name=name, shape=tensor.shape, type=ir.TensorType(tensor.dtype), const_value=tensor
-        )
-        self.graph.register_initializer(value)
-        return value
-
-
-def fold_batch_norm(
-    weight: np.ndarray, norm: Sequence[np.ndarray], epsilon: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """A convolution's weight and bias that include the scale, shift, mean and variance after it."""
-    scale, shift, mean, variance = (np.asarray(each, np.float64) for each in norm)
-    factor = scale / np.sqrt(variance + epsilon)
-    return (weight * factor.reshape(-1, 1, 1, 1)).astype(np.float32), shift - mean * factor
+        return self.constant(operand, name)

@@ -18,6 +18,8 @@ from deployrt.formats.source import (
 if TYPE_CHECKING:
     import onnx_ir as ir
 
+HOLDS_NMS = "deployrt.holds_nms"  # In the metadata of a network that keeps an NMS of its own.
+
 
 class OnnxSource(ModelSource):
     """NMS that paddle2onnx wrote, or that a TensorRT plugin runs, is cut off. Any other stays."""
@@ -39,15 +41,12 @@ class OnnxSource(ModelSource):
         return content_digest([self.file, *find_external_files(self.file)])
 
     def describe(self) -> NetworkInfo:
-        from deployrt.formats.onnx.values import tensor_spec
+        from deployrt.formats.onnx.values import describe_model
 
         model, cut = self._convert()
-        return NetworkInfo(
-            tuple(tensor_spec(value, self.name) for value in model.graph.inputs),
-            tuple(tensor_spec(value, self.name) for value in model.graph.outputs),
-            cut,
-            dict(model.metadata_props),
-        )
+        if any(node.op_type == "NonMaxSuppression" for node in model.graph.all_nodes()):
+            model.metadata_props[HOLDS_NMS] = "True"
+        return describe_model(model, self.name, cut)
 
     def to_onnx(self) -> ir.Model:
         return self._convert()[0]

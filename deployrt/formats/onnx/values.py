@@ -10,6 +10,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from deployrt.errors import ModelError
+from deployrt.formats.source import CutNms, NetworkInfo
 from deployrt.tensors import Shape, TensorSpec
 
 BATCH = "batch"
@@ -29,6 +30,14 @@ def tensor_spec(value: ir.Value, model_name: str) -> TensorSpec:
         )
     shape = (-1,) if value.shape is None else sizes(value.shape)
     return TensorSpec(str(value.name), shape, value.type.dtype.numpy().name)
+
+
+def describe_model(
+    model: ir.Model, name: str, nms: CutNms | None = None, notes: tuple[str, ...] = ()
+) -> NetworkInfo:
+    inputs = tuple(tensor_spec(value, name) for value in model.graph.inputs)
+    outputs = tuple(tensor_spec(value, name) for value in model.graph.outputs)
+    return NetworkInfo(inputs, outputs, nms, dict(model.metadata_props), notes)
 
 
 def constant(value: ir.Value | None) -> np.ndarray | None:

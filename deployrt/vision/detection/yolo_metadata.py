@@ -1,0 +1,65 @@
+"""What Ultralytics' exporters record about a model. Every value is the text of a Python literal."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from deployrt.errors import OptionError
+from deployrt.formats.onnx.source import HOLDS_NMS
+from deployrt.formats.wts.source import as_size
+from deployrt.log import warn_once
+
+MAX_VALUE_CHARACTERS = 1 << 20  # The names of about 40,000 classes.
+
+
+@dataclass(frozen=True)
+class YoloMetadata:
+    task: str  # Empty for YOLOv5's own exporter, which records none.
+    names: tuple[str, ...]
+    size: tuple[int, int] | None
+    stride: int | None
+    has_final_rows: bool
+    is_transformer: bool
+
+
+def read_metadata(entries: Mapping[str, str], model_name: str) -> YoloMetadata:
+    names = _names(_literal(entries.get("names")))
+    if "names" in entries and not names:
+        warn_once(f"{model_name}: its class names cannot be read. Pass them as labels=.")
+    try:
+        size = as_size(_literal(entries.get("imgsz")))
+    except OptionError:
+        size = None
+    stride, arguments = _literal(entries.get("stride")), _literal(entries.get("args"))
+    exported_with_nms = isinstance(arguments, dict) and arguments.get("nms") is True
+    # The description goes on to name the training data, which may be called anything.
+    kind = entries.get("head", "") + entries.get("description", "").partition(" model")[0]
+    return YoloMetadata(
+        entries.get("task", ""),
+        names,
+        size,
+        stride if isinstance(stride, int) and stride > 0 else None,
+        exported_with_nms or "True" in (entries.get("end2end"), entries.get(HOLDS_NMS)),
+        "rtdetr" in kind.lower().replace("-", ""),
+    )
+
+
+def _literal(text: str | None) -> Any:
+    if text is None or len(text) > MAX_VALUE_CHARACTERS:
+        return None
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return None
+
+
+def _names(table: Any) -> tuple[str, ...]:
+    if isinstance(table, dict):
+        by_id = {str(key): name for key, name in table.items()}
+        table = [by_id.get(str(index)) for index in range(len(by_id))]
+    if not isinstance(table, list | tuple) or None in table:
+        return ()
+    return tuple(map(str, table))
