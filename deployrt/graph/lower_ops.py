@@ -122,6 +122,10 @@ def _mod(build: Builder, node: ir.Node) -> ir.Value:
     return remainder(build("Add", remainder(a), b))
 
 
+def _reciprocal(build: Builder, node: ir.Node) -> ir.Value:
+    return build("Div", _number(node, 1), node.inputs[0])
+
+
 def _cast_like(build: Builder, node: ir.Node) -> ir.Value:
     return build.cast(node.inputs[0], _dtype(node, 1))
 
@@ -147,6 +151,7 @@ _RULES: dict[str, Lowering] = {
     "LayerNormalization": _layer_norm,
     "Mish": _mish,
     "Mod": _mod,
+    "Reciprocal": _reciprocal,
     "Swish": _swish,
     "Trilu": _trilu,
 }

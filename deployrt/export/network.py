@@ -1,0 +1,118 @@
+"""The exported graph: the network at its sizes, then the NMS that was asked for."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import get_args
+
+import onnx
+import onnx_ir as ir
+
+from deployrt.errors import UnsupportedModelError
+from deployrt.export.candidates import boxes_and_scores, count_candidates, eligible
+from deployrt.export.nms_plan import NmsPlan, plan_nms
+from deployrt.export.onnx_nms import add_onnx_nms
+from deployrt.export.plugin_nms import add_plugin_nms
+from deployrt.export.targets import Limits
+from deployrt.graph.adapt import adapt
+from deployrt.graph.editing import Builder, fresh_name, opset_of
+from deployrt.graph.target import Target
+from deployrt.ops.nms.candidates import CandidateLayout
+from deployrt.tensors import Shape, ShapeRange, TensorSpec
+from deployrt.vision.spec import DetectorSpec
+
+OUTPUT_NAMES = ("num_detections", "detection_boxes", "detection_scores", "detection_classes")
+
+
+def gives_candidates(spec: DetectorSpec) -> bool:
+    return spec.head.layout in get_args(CandidateLayout)
+
+
+def input_ranges(spec: DetectorSpec, batch: int | None) -> dict[str, ShapeRange | None]:
+    """The shapes that the preprocessing makes, by input name; ``None`` where it sets no bound."""
+    canvases = spec.preprocessing.canvas_range()
+
+    def range_of(tensor: TensorSpec) -> ShapeRange | None:
+        count = batch or max(tensor.shape[0], 1)
+        if len(tensor.shape) != 4:
+            return ShapeRange.fixed((count, 2))
+        if canvases is None:
+            return None
+        first = spec.preprocessing.channels_first
+        return ShapeRange(*((count, 3, *size) if first else (count, *size, 3) for size in canvases))
+
+    return {tensor.name: range_of(tensor) for tensor in spec.model.info.inputs}
+
+
+def network_target(spec: DetectorSpec, limits: Limits, batch: int | None) -> Target:
+    """``batch`` is -1 to leave it open, and ``None`` for the model's own, or else 1."""
+    shapes = []
+    for tensor, known in zip(
+        spec.model.info.inputs, input_ranges(spec, None).values(), strict=True
+    ):
+        rest = known.pattern[1:] if known else (-1, -1, -1)
+        shapes.append((tensor.name, (batch or max(tensor.shape[0], 1), *rest)))
+    return Target(limits.lower_ops, limits.max_opset, input_shapes=tuple(shapes))
+
+
+def with_nms(
+    spec: DetectorSpec, limits: Limits, target: Target, plugin: str | None
+) -> tuple[ir.Model, NmsPlan]:
+    """The head's own outputs stay in the graph under their names, for loading it back."""
+    model = adapt(_from_opset_11(spec), replace(target, half=False))
+    outputs = _head_outputs(model, spec)
+    plan = plan_nms(spec.nms, limits, plugin, *_counts(spec, outputs, target))
+
+    build = Builder(model, prefix="nms")
+    boxes, scores = boxes_and_scores(build, spec.head.layout, outputs)
+    scores = eligible(build, scores, plan.settings, plan.classes)
+    results = (add_plugin_nms if plan.plugin else add_onnx_nms)(build, boxes, scores, plan)
+    assert outputs[0].shape is not None
+    batch, rows = outputs[0].shape[0], int(plan.settings.keep_top_k)
+    for value, name, shape in zip(
+        results, OUTPUT_NAMES, ([1], [rows, 4], [rows], [rows]), strict=True
+    ):
+        value.name, value.shape = fresh_name(model.graph, name), ir.Shape([batch, *shape])
+    model.graph.outputs.extend(results)
+
+    adapt(model, target)
+    count = len(model.graph.outputs) - len(results)
+    others = [v for v in model.graph.outputs[:count] if v.name not in spec.head.outputs]
+    final = [*model.graph.outputs[count:], *others]
+    model.graph.outputs.clear()
+    model.graph.outputs.extend(final)
+    return model, plan
+
+
+def _from_opset_11(spec: DetectorSpec) -> ir.Model:
+    model = spec.model.source.to_onnx()
+    if opset_of(model) >= 11:
+        return model
+    try:
+        return ir.from_proto(onnx.version_converter.convert_version(ir.to_proto(model), 11))
+    except (RuntimeError, onnx.version_converter.ConvertError) as error:
+        raise UnsupportedModelError(
+            f"{spec.model.source.name} has opset {opset_of(model)}, and NMS needs 11: {error}. "
+            "Export it at a later opset, or use the NMS mode none."
+        ) from error
+
+
+def _head_outputs(model: ir.Model, spec: DetectorSpec) -> list[ir.Value]:
+    by_name = {value.name: value for value in model.graph.outputs}
+    return [by_name[name] for name in spec.head.outputs]
+
+
+def _counts(spec: DetectorSpec, outputs: list[ir.Value], target: Target) -> tuple[int, int]:
+    counts = count_candidates(spec.head.layout, outputs)
+    if min(counts) < 1:
+        # The anchors follow the image's size. A top-k must fit the fewest.
+        ranges = input_ranges(spec, None)
+        smallest: list[tuple[str, Shape]] = [(name, r.min) for name, r in ranges.items() if r]
+        model = adapt(spec.model.source.to_onnx(), replace(target, input_shapes=tuple(smallest)))
+        counts = count_candidates(spec.head.layout, _head_outputs(model, spec))
+    if min(counts) < 1:
+        raise UnsupportedModelError(
+            f"{spec.model.source.name} does not fix its numbers of classes and anchors, which "
+            "NMS in the graph needs. Use the NMS mode none."
+        )
+    return counts
