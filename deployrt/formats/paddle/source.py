@@ -69,13 +69,15 @@ class PaddleSource(ModelSource):
 
     def to_onnx(self) -> ir.Model:
         from deployrt.formats.paddle.external import convert_with_paddle2onnx
+        from deployrt.formats.paddle.image_size import pin_image_size
         from deployrt.formats.paddle.nms_cut import cut_nms
 
         try:
-            return self._convert(cut_nms(self._read().program, self.name).network)
+            model = self._convert(cut_nms(self._read().program, self.name).network)
         except UnsupportedModelError as error:
             with self.as_files() as files:
-                return convert_with_paddle2onnx(*files, str(error))
+                model = convert_with_paddle2onnx(*files, str(error))
+        return pin_image_size(model)
 
     @contextmanager
     def as_files(self) -> Iterator[PaddleFiles]:
