@@ -14,7 +14,6 @@ from deployrt.formats.paddle.operators import CONVERTERS, Call
 from deployrt.formats.paddle.program import Operator, Program, check_size
 from deployrt.tensors import TensorSpec
 
-_PER_IMAGE_INPUTS = ("image", "im_shape", "scale_factor")
 # What operands or attributes that a converter does not expect lead to.
 _CONVERSION_FAULTS = (
     ValueError,
@@ -33,28 +32,12 @@ def convert(program: Program, weights: Mapping[str, np.ndarray], file: str) -> i
         raise UnsupportedModelError(
             f"{file} uses operators that deployrt cannot convert: {', '.join(unknown)}"
         )
-    if is_for_one_image(program):
+    if program.is_for_one_image():
         try:
             return _Conversion(program, weights, file, free_batch=True).run()
         except UnsupportedModelError:
             pass  # The batch is built in too deeply, so it stays as it was exported.
     return _Conversion(program, weights, file, free_batch=False).run()
-
-
-def is_for_one_image(program: Program) -> bool:
-    """Whether the export fixed a batch of one, in an input or (PicoDet) in its raw outputs."""
-    first_sizes = {spec.shape[:1] for spec in program.input_specs()}
-    if not all(_has_batch_axis(name, program) for name in program.inputs):
-        return False
-    if not first_sizes <= {(1,), (-1,)}:
-        return False
-    return (1,) in first_sizes or (
-        "image" in program.inputs and all(out.shape[:1] == (1,) for out in program.output_specs())
-    )
-
-
-def _has_batch_axis(name: str, program: Program) -> bool:
-    return name in _PER_IMAGE_INPUTS or len(program.inputs) == 1
 
 
 class _Conversion:
@@ -88,7 +71,7 @@ class _Conversion:
 
     def _dims(self, spec: TensorSpec) -> list[Dim]:
         dims: list[Dim] = [None if size < 0 else size for size in spec.shape]
-        if self._free_batch or (dims[:1] == [None] and _has_batch_axis(spec.name, self._program)):
+        if self._free_batch or (dims[:1] == [None] and self._program.has_batch_axis(spec.name)):
             dims[0] = BATCH
         return dims
 

@@ -36,7 +36,7 @@ def _floor_of_quotient(add: Builder, a: ir.Value, b: ir.Value, rough: ir.Value) 
     nearest = add("Floor", add("Add", rough, 0.5))
     # a - nearest * b without rounding: b is taken in pieces whose products fit a float32.
     remainder, rest = a, b
-    for step in (2.0**-8, 2.0**-17):
+    for step in (2.0**-8, 2.0**-17, 2.0**-26):
         piece = add("Mul", add("Floor", add("Mul", rest, 1 / step)), step)
         remainder, rest = add("Sub", remainder, add("Mul", nearest, piece)), add("Sub", rest, piece)
     remainder = add("Sub", remainder, add("Mul", nearest, rest))

@@ -12,6 +12,7 @@ from deployrt.tensors import TensorSpec
 
 MAX_TENSOR_ELEMENTS = 1 << 30
 MAX_TENSOR_RANK = 9  # Paddle's own limit.
+_PER_IMAGE_INPUTS = ("image", "im_shape", "scale_factor")
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,19 @@ class Program:
     def output_specs(self) -> tuple[TensorSpec, ...]:
         declared = ((name, self.tensors[variable]) for name, variable in self.outputs)
         return tuple(TensorSpec(name, spec.shape, spec.dtype) for name, spec in declared)
+
+    def has_batch_axis(self, input_name: str) -> bool:
+        """Whether an input's first axis is known to count the same thing as the others'."""
+        return input_name in _PER_IMAGE_INPUTS or len(self.inputs) == 1
+
+    def is_for_one_image(self) -> bool:
+        """Whether the export fixed a batch of one, in an input or (PicoDet) in its raw outputs."""
+        first_sizes = {spec.shape[:1] for spec in self.input_specs()}
+        if not all(map(self.has_batch_axis, self.inputs)) or not first_sizes <= {(1,), (-1,)}:
+            return False
+        return (1,) in first_sizes or (
+            "image" in self.inputs and all(out.shape[:1] == (1,) for out in self.output_specs())
+        )
 
     def live_operators(self) -> list[Operator]:
         """The operators that the outputs depend on, in order."""
