@@ -54,6 +54,10 @@ def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
         print(indent + "  ".join(padded).rstrip())
 
 
+def readable_size(size: int) -> str:
+    return tqdm.format_sizeof(size, "B")
+
+
 def progress_bar(total: int | None, unit: str, description: str = "") -> tqdm:
     """A bar on stderr, shown only on a terminal."""
     return tqdm(total=total, unit=unit, desc=printable(description), disable=None, leave=False)

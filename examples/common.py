@@ -1,0 +1,33 @@
+"""The arguments that the infer_*.py examples share."""
+
+import argparse
+import logging
+import os
+
+import deployrt
+from deployrt.hub import sample_photo
+
+
+def parse_arguments(description: str) -> argparse.Namespace:
+    logging.basicConfig(level=logging.WARNING, format="%(levelname)s: %(message)s")
+    deployrt.set_logger(enable_info=True)  # Tells which backend runs, and how an engine build goes.
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--model_dir", "--model", help="default: download the official export")
+    parser.add_argument("--image", default=sample_photo(), help="default: a bundled photo")
+    parser.add_argument("--device", type=str.lower, choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument(
+        "--use_trt", type=str.lower, choices=["true", "false", "1", "0"], nargs="?", const="true"
+    )
+    args = parser.parse_args()
+    if not os.path.isfile(args.image):
+        parser.error(f"there is no image at {args.image}")
+    return args
+
+
+def build_option(args: argparse.Namespace) -> deployrt.RuntimeOption:
+    option = deployrt.RuntimeOption()
+    if args.device == "gpu":
+        option.use_gpu()
+    if args.use_trt in ("true", "1"):
+        option.use_trt_backend()
+    return option
