@@ -30,7 +30,9 @@ def require(module: str, extra: str | None) -> ModuleType:
             return _import_openvino()
         return importlib.import_module(module)
     except Exception as error:  # Vendor packages raise all sorts when a library is missing.
-        missing = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}.")
+        missing = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(
+            f"{error.name}."
+        )
         reason = f"{module} is not installed" if missing else f"{module} cannot be loaded: {error}"
         raise BackendError(reason, install_hint(extra)) from error
 

@@ -45,6 +45,10 @@ class ShapeRange:
         return cls(shape, shape, shape)
 
     @property
+    def is_fixed(self) -> bool:
+        return self.min == self.max
+
+    @property
     def pattern(self) -> Shape:
         """The shape with -1 wherever the range allows more than one size."""
         return tuple(a if a == b else -1 for a, b in zip(self.min, self.max, strict=True))
@@ -55,4 +59,4 @@ class ShapeRange:
         )
 
     def __str__(self) -> str:
-        return str(list(self.min)) if self.min == self.max else f"{list(self.min)} to {list(self.max)}"
+        return str(list(self.min)) if self.is_fixed else f"{list(self.min)} to {list(self.max)}"

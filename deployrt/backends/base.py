@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from deployrt.formats.store import ModelStore
+from deployrt.graph.target import Target
 from deployrt.option import RuntimeOption
 from deployrt.tensors import Shape, ShapeRange
 
@@ -26,9 +29,10 @@ class LoadRequest:
     # The shapes that the caller will feed, by input name, where it knows them.
     shapes: Mapping[str, ShapeRange] = field(default_factory=dict)
 
-    def input_shapes(self, batch: int) -> tuple[tuple[str, Shape], ...]:
-        """The known sizes for ``Target.input_shapes``, at one batch size or -1 for any."""
-        return tuple((name, (batch, *known.pattern[1:])) for name, known in self.shapes.items())
+    def onnx(self, half: bool = False) -> bytes:
+        """The network with its known sizes fixed, in operators that every backend has."""
+        sizes = tuple((name, known.pattern) for name, known in self.shapes.items())
+        return self.model.onnx(Target(lower_ops=("DeformConv",), half=half, input_shapes=sizes))
 
 
 class Session(ABC):
@@ -37,6 +41,8 @@ class Session(ABC):
     version: str  # Of the vendor's library.
     precision: str = "fp32"  # What it really computes in.
     max_batch: int | None = None  # The runtime splits larger batches.
+    # The shapes that it accepts, by input name. The request's apply where this is None.
+    ranges: Mapping[str, ShapeRange] | None = None
     detail: str = ""  # Anything else that the report should say.
 
     @abstractmethod
@@ -64,9 +70,23 @@ class Binding(ABC):
     def enqueue(self) -> None:
         """Queue the network on ``stream`` without waiting for it."""
 
-    @abstractmethod
     def close(self) -> None:
-        """Release the buffers."""
+        """Release the buffers. The stream must be idle."""
+        self._owned.close()
+
+    @contextmanager
+    def _setting_up(self) -> Iterator[ExitStack]:
+        """Collects what ``close`` releases, and releases it at once if the set-up fails."""
+        self.pointers, self.shapes = {}, {}
+        with ExitStack() as self._owned:
+            yield self._owned
+            self._owned = self._owned.pop_all()
+
+    def _allocate(self, driver: Driver, name: str, shape: Shape, dtype: str) -> int:
+        memory = driver.allocate(math.prod(shape) * np.dtype(dtype).itemsize)
+        self._owned.callback(memory.close)
+        self.pointers[name], self.shapes[name] = memory.pointer, shape
+        return memory.pointer
 
 
 class DeviceSession(Session):

@@ -18,7 +18,17 @@ if TYPE_CHECKING:
     import onnx_ir as ir
 
 # rows: [M, 6] of class, score, corners. counts: [N]. index: [M, 1] of image * anchors + anchor.
-OutputRole = Literal["rows", "counts", "index", "network"]
+# The padded ones are those of TensorRT's plugins, with keep_top_k rows per image.
+OutputRole = Literal[
+    "rows",
+    "counts",
+    "index",
+    "padded_counts",
+    "padded_boxes",
+    "padded_scores",
+    "padded_classes",
+    "network",
+]
 
 
 @dataclass(frozen=True)
@@ -70,7 +80,9 @@ def content_digest(parts: Iterable[Path | bytes]) -> str:
     """Digest files and buffers by content, for ``ModelSource.fingerprint``."""
     whole = xxhash.xxh3_128()
     for part in parts:
-        whole.update(xxhash.xxh3_128_digest(part) if isinstance(part, bytes) else _file_digest(part))
+        whole.update(
+            xxhash.xxh3_128_digest(part) if isinstance(part, bytes) else _file_digest(part)
+        )
     return whole.hexdigest()
 
 

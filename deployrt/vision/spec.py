@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from deployrt.formats.store import ModelStore
 from deployrt.ops.image.preprocessing import Preprocessing
 from deployrt.ops.nms.candidates import CandidateLayout
 from deployrt.ops.nms.settings import NmsSettings
 
+_CANDIDATE_LAYOUTS = get_args(CandidateLayout)
 # Outputs that need work on the host: no kernel reads them.
 HostLayout = Literal[
     "levels",  # PicoDet without post-processing: scores [N, A, C] per level, then distributions.
@@ -31,6 +32,16 @@ class Head:
     clip: bool = False  # Clip the final boxes to the image.
     strides: tuple[int, ...] = ()  # Of each level, for "levels".
 
+    @property
+    def candidates(self) -> CandidateLayout | None:
+        """The layout, if the NMS kernels read it directly."""
+        return cast(CandidateLayout, self.layout) if self.layout in _CANDIDATE_LAYOUTS else None
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the network has done its own NMS."""
+        return self.layout != "levels" and self.layout not in _CANDIDATE_LAYOUTS
+
 
 @dataclass(frozen=True)
 class DetectorSpec:
@@ -43,3 +54,7 @@ class DetectorSpec:
     head: Head
     nms: NmsSettings
     labels: tuple[str, ...] = ()
+
+    @property
+    def head_dtypes(self) -> list[str]:
+        return [one.dtype for one in self.model.info.outputs if one.name in self.head.outputs]

@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from deployrt.errors import BackendError
+
 CandidateLayout = Literal[
     "boxes_scores",  # Corners [N, A, 4] and scores [N, C, A].
     "boxes_then_scores",  # [N, A, 4 + C], corners.
@@ -24,6 +26,10 @@ class Candidates(NamedTuple):
     centred: bool = False  # Boxes are centre x, centre y, width, height instead of corners.
 
 
+# One image's final corners, scores and labels.
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
 class Kept(NamedTuple):
     """What NMS keeps of one image."""
 
@@ -33,7 +39,17 @@ class Kept(NamedTuple):
     anchors: np.ndarray  # int32 [K]
 
 
-def view_candidates(layout: CandidateLayout, outputs: Sequence[np.ndarray], image: int) -> Candidates:
+def nan_scores_error() -> BackendError:
+    """NMS passes over NaN, so without this error the detections would vanish silently."""
+    return BackendError(
+        "The network gave NaN scores for this image",
+        "If FP16 is on, turn it off: the model overflows it. Otherwise check the weights.",
+    )
+
+
+def view_candidates(
+    layout: CandidateLayout, outputs: Sequence[np.ndarray], image: int
+) -> Candidates:
     """View one image of a batch of network outputs, without copying."""
     first = outputs[0][image]
     if layout == "boxes_scores":

@@ -1,0 +1,209 @@
+"""ONNX Runtime, on the CPU or through its CUDA provider."""
+
+from __future__ import annotations
+
+import copy
+import io
+import threading
+import weakref
+from collections.abc import Mapping
+from contextlib import redirect_stdout
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from deployrt.backends.base import Binding, DeviceSession, LoadRequest, Session
+from deployrt.cuda.devices import optional_driver
+from deployrt.cuda.driver import Driver, Stream
+from deployrt.errors import BackendError
+from deployrt.formats.source import NetworkInfo
+from deployrt.log import warn_once
+from deployrt.optional import install_hint, require
+from deployrt.tensors import Shape
+
+_CUDA = "CUDAExecutionProvider"
+_FATAL_ONLY = 4  # Errors also arrive as exceptions, and its own log goes straight to stderr.
+
+
+def _import(gpu: bool) -> Any:
+    ort = require("onnxruntime", "onnxruntime-gpu" if gpu else "onnxruntime")
+    ort.disable_telemetry_events()
+    if gpu and _CUDA not in ort.get_available_providers():
+        raise BackendError(
+            "The installed onnxruntime is built for the CPU only",
+            f"Uninstall it. {install_hint('onnxruntime-gpu')}",
+        )
+    return ort
+
+
+def probe(gpu: bool) -> str:
+    version = str(_import(gpu).__version__)
+    if gpu:
+        optional_driver(0, "auto")
+    return version
+
+
+def load(request: LoadRequest, gpu: bool) -> Session:
+    ort, option, info = _import(gpu), request.option, request.model.info
+    if not gpu:
+        return OrtSession(ort, _create(ort, request, False, "CPUExecutionProvider", {}), info)
+
+    driver = optional_driver(option.device_id, option.cuda_driver)
+    half = option.ort_option.enable_fp16
+    settings = {"device_id": str(option.device_id), "use_tf32": "0"}
+    if driver is None:
+        session = OrtSession(ort, _create_on_gpu(ort, request, half, settings), info)
+        warn_once(
+            "Without cuda-bindings or pycuda, preprocessing and NMS run on the CPU, which is "
+            f"slower. {install_hint('cuda')}"
+        )
+    else:
+        with driver:
+            stream = driver.create_stream()
+            try:
+                settings["user_compute_stream"] = str(stream.handle)
+                inner = _create_on_gpu(ort, request, half, settings)
+            except BaseException:
+                stream.close()
+                raise
+        session = OrtDeviceSession(ort, inner, info, driver, stream)
+    if half or any(spec.dtype == "float16" for spec in info.inputs):
+        session.precision = "fp16"
+    return session
+
+
+@cache
+def _preload_cuda_libraries(ort: Any) -> str:
+    """Load the CUDA libraries that pip installed. Returns ONNX Runtime's complaints."""
+    with redirect_stdout(io.StringIO()) as complaints:
+        if hasattr(ort, "preload_dlls"):
+            ort.preload_dlls()
+    return " ".join(complaints.getvalue().split())
+
+
+def _create_on_gpu(ort: Any, request: LoadRequest, half: bool, settings: dict[str, str]) -> Any:
+    complaints = _preload_cuda_libraries(ort)
+    inner = _create(ort, request, half, _CUDA, settings)
+    if _CUDA not in inner.get_providers():  # It falls back to the CPU without raising.
+        raise BackendError(
+            f"ONNX Runtime could not start its CUDA provider. {complaints[:300]}".strip(),
+            f"It needs an NVIDIA GPU, CUDA and cuDNN. {install_hint('onnxruntime-gpu')}",
+        )
+    return inner
+
+
+def _create(
+    ort: Any, request: LoadRequest, half: bool, provider: str, settings: dict[str, str]
+) -> Any:
+    chosen = request.option.ort_option
+    options = ort.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY
+    threads = chosen.intra_op_num_threads
+    options.intra_op_num_threads = max(threads if threads > 0 else request.option.cpu_thread_num, 0)
+    options.inter_op_num_threads = max(chosen.inter_op_num_threads, 0)
+    if chosen.graph_optimization_level >= 0:
+        options.graph_optimization_level = ort.GraphOptimizationLevel(
+            chosen.graph_optimization_level
+        )
+    if chosen.execution_mode >= 0:
+        options.execution_mode = ort.ExecutionMode(chosen.execution_mode)
+    # Its threads would otherwise spin on, taking the cores from preprocessing and NMS.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    inner = ort.InferenceSession(
+        request.onnx(half), options, providers=[(provider, settings)], enable_fallback=False
+    )
+    inner.disable_fallback()
+    inner._model_bytes = None  # Kept only for that fallback, and as large as the weights.
+    return inner
+
+
+class OrtSession(Session):
+    def __init__(self, ort: Any, inner: Any, info: NetworkInfo) -> None:
+        self.version = str(ort.__version__)
+        self._inner, self._info = inner, info
+        self._outputs = [spec.name for spec in info.outputs]
+
+    def infer(self, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return dict(zip(self._outputs, self._inner.run(self._outputs, dict(feeds)), strict=True))
+
+    def clone(self) -> Session:
+        return copy.copy(self)
+
+    def close(self) -> None:
+        self._inner = None
+
+
+class _SharedStream:
+    """The stream that a session and its clones all run on, one at a time."""
+
+    def __init__(self, driver: Driver, stream: Stream) -> None:
+        self.stream, self.lock = stream, threading.Lock()
+
+        def close() -> None:
+            with driver:
+                stream.close()
+
+        weakref.finalize(self, close).atexit = False
+
+
+class OrtDeviceSession(OrtSession, DeviceSession):
+    def __init__(
+        self, ort: Any, inner: Any, info: NetworkInfo, driver: Driver, stream: Stream
+    ) -> None:
+        super().__init__(ort, inner, info)
+        self.driver, self.detail = driver, driver.gpu.name
+        self._shared = _SharedStream(driver, stream)
+        self._no_wait = ort.RunOptions()
+        self._no_wait.add_run_config_entry("disable_synchronize_execution_providers", "1")
+
+    def infer(self, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        with self._shared.lock, self.driver:
+            return super().infer(feeds)
+
+    def bind(self, shapes: Mapping[str, Shape]) -> Binding:
+        return OrtBinding(self, shapes)
+
+    def close(self) -> None:
+        with self.driver:
+            super().close()
+            del self._shared
+
+
+class OrtBinding(Binding):
+    # Within a run it frees host buffers from stream callbacks, which a replay would repeat.
+    capturable = False
+
+    def __init__(self, session: OrtDeviceSession, shapes: Mapping[str, Shape]) -> None:
+        self._session, self.stream = session, session._shared.stream
+        driver, info = session.driver, session._info
+        outputs = {output.name: tuple(output.shape) for output in session._inner.get_outputs()}
+        if not all(isinstance(size, int) for shape in outputs.values() for size in shape):
+            trial = {spec.name: np.ones(shapes[spec.name], spec.dtype) for spec in info.inputs}
+            outputs = {name: array.shape for name, array in session.infer(trial).items()}
+        self._io = session._inner.io_binding()
+        with self._setting_up() as owned:
+            owned.callback(delattr, self, "_io")
+            for specs, sizes, bind in (
+                (info.inputs, shapes, self._io.bind_input),
+                (info.outputs, outputs, self._io.bind_output),
+            ):
+                for spec in specs:
+                    shape = sizes[spec.name]
+                    pointer = self._allocate(driver, spec.name, shape, spec.dtype)
+                    bind(
+                        spec.name,
+                        "cuda",
+                        driver.gpu.index,
+                        np.dtype(spec.dtype).type,
+                        shape,
+                        pointer,
+                    )
+
+    def enqueue(self) -> None:
+        session = self._session
+        try:
+            with session._shared.lock:
+                session._inner.run_with_iobinding(self._io, session._no_wait)
+        except Exception as error:  # Its exceptions share no base class.
+            raise BackendError(f"ONNX Runtime failed to run: {error}") from error

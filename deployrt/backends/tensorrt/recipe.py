@@ -1,0 +1,60 @@
+"""Everything that decides what engine gets built."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from deployrt.backends.base import LoadRequest
+from deployrt.backends.tensorrt.profile import derive_profile
+from deployrt.cuda.tensorrt import TensorRT
+from deployrt.formats.store import ModelStore
+from deployrt.graph.target import Target
+from deployrt.option.backends import TrtOption
+from deployrt.tensors import ShapeRange
+
+# Raise it when build.py would make a different engine from the same recipe.
+_BUILDER_REVISION = 1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    library: TensorRT
+    model: ModelStore
+    option: TrtOption
+    profile: dict[str, ShapeRange]
+    target: Target
+    precision: str
+    gpu: str
+
+    @cached_property
+    def facts(self) -> dict[str, str]:
+        """An engine is reused only when all of these are equal."""
+        ranges = (f"{name} {r} (usually {list(r.opt)})" for name, r in self.profile.items())
+        return {
+            "network": self.model.graph_digest(self.target),
+            "shapes": ", ".join(ranges),
+            "precision": self.precision,
+            "TensorRT version": self.library.version,
+            "GPU": self.gpu,
+            "workspace": str(self.option.max_workspace_size),
+            "optimization level": str(self.option.optimization_level),
+            "builder revision": str(_BUILDER_REVISION),
+        }
+
+
+def make_recipe(request: LoadRequest, library: TensorRT, gpu: str) -> Recipe:
+    option = request.option.trt_option
+    profile = derive_profile(request)
+    exported_in_fp16 = any(spec.dtype == "float16" for spec in request.model.info.inputs)
+    lower_ops = ["DeformConv"]  # TensorRT's own is a plugin, which 8.5 and RTX lack.
+    if not hasattr(library.trt, "INormalizationLayer"):
+        lower_ops.append("LayerNormalization")
+    target = Target(
+        lower_ops=tuple(lower_ops),
+        max_opset=17 if library.is_series_8 else None,
+        half=option.enable_fp16 and not library.has_fp16_flag,
+        input_shapes=tuple((name, shapes.pattern) for name, shapes in profile.items()),
+    )
+    precision = "fp16" if option.enable_fp16 or exported_in_fp16 else "fp32"
+    return Recipe(library, request.model, option, profile, target, precision, gpu)

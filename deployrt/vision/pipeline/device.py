@@ -1,0 +1,196 @@
+"""The fused path: a frame goes up as uint8, and only its detections come back."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from deployrt.backends.base import DeviceSession
+from deployrt.cuda.arrays import DeviceArray, as_device_array
+from deployrt.errors import InputError
+from deployrt.ops.image.cuda import INTERPOLATIONS
+from deployrt.ops.nms.candidates import Rows
+from deployrt.ops.nms.settings import NmsSettings
+from deployrt.ops.staging import Copier
+from deployrt.runtime.network import Network
+from deployrt.vision.images import to_bgr
+from deployrt.vision.pipeline.base import Picture, Pipeline
+from deployrt.vision.pipeline.inputs import Inputs
+from deployrt.vision.pipeline.lane import Lane, LaneKey
+from deployrt.vision.spec import DetectorSpec
+
+# Batches on the GPU at once, each on its own stream. A small network leaves most of it idle.
+BATCHES_IN_FLIGHT = 3
+_MAX_IDLE_LANES = 6
+
+
+def why_not_fused(spec: DetectorSpec) -> str | None:
+    inputs = Inputs(spec)
+    if spec.preprocessing.plan is None:
+        return "its preprocessing does not fit one kernel"
+    if spec.head.candidates is None:
+        return "no GPU kernel reads its outputs"
+    if (
+        inputs.image.dtype not in ("float32", "float16")
+        or set(spec.head_dtypes) not in ({"float32"}, {"float16"})
+        or any(one.dtype != "float32" for one in inputs.sizes)
+    ):
+        return "the GPU kernels lack its tensor types"
+    return None
+
+
+class _Lanes:
+    """Every lane of a pipeline. It knows no guard, which can therefore close it when collected."""
+
+    def __init__(self, session: DeviceSession, spec: DetectorSpec) -> None:
+        self._session, self._spec = session, spec
+        self._copier = Copier()
+        self._all: list[Lane] = []
+        self.idle: list[Lane] = []  # The longest unused first.
+
+    def reuse(self, key: LaneKey) -> Lane | None:
+        for index in reversed(range(len(self.idle))):
+            if self.idle[index].key == key:
+                return self.idle.pop(index)
+        return None
+
+    def create(self, key: LaneKey, nms: NmsSettings) -> Lane:
+        while len(self.idle) >= _MAX_IDLE_LANES:
+            self.discard(self.idle.pop(0))
+        self._all.append(Lane(self._session, self._copier, self._spec, key, nms))
+        return self._all[-1]
+
+    def discard(self, lane: Lane) -> None:
+        self._all.remove(lane)
+        lane.close()
+
+    def close(self) -> None:
+        with self._session.driver:
+            self.idle.clear()
+            while self._all:
+                self.discard(self._all[-1])
+        self._copier.close()
+
+
+class DevicePipeline(Pipeline):
+    def __init__(self, spec: DetectorSpec, network: Network, session: DeviceSession) -> None:
+        super().__init__(spec, network)
+        assert spec.preprocessing.plan is not None
+        self._plan = spec.preprocessing.plan
+        self.driver = session.driver
+        self.description = f"preprocessing and NMS on the GPU, through {self.driver.name}"
+        self.lanes = _Lanes(session, spec)
+        network.guard.own(self.lanes.close)
+        self._prove()
+
+    def _prove(self) -> None:
+        """Compile the kernels and record the graph now, so that no frame waits for that."""
+        blank = [self.accept(np.full((480, 640, 3), 128, np.uint8))]
+        try:
+            for _ in range(2):
+                self.run(blank, self.spec.nms)
+        except InputError:
+            sizes = self.network.request.shapes.get(self.inputs.image.name)
+            if sizes is not None and sizes.is_fixed:
+                raise  # No image could ever fit.
+
+    def accept(self, image: Any) -> Picture:
+        on_gpu = as_device_array(image)
+        picture = self._picture(to_bgr(image) if on_gpu is None else _as_bgr(on_gpu))
+        if (
+            self._plan.interpolation not in INTERPOLATIONS
+            and picture.size != picture.geometry.resized
+        ):
+            if on_gpu is not None:
+                raise InputError(
+                    f"This model's {self._plan.interpolation} resizing runs on the CPU. "
+                    "Copy the image to the host first."
+                )
+            return picture._replace(pixels=self._plan.resize(picture.pixels))
+        if on_gpu is not None:
+            with self.network.guard:
+                self.driver.wait_for_producer(on_gpu.pointer, on_gpu.stream)
+        return picture
+
+    def run(self, batch: Sequence[Picture], nms: NmsSettings) -> list[Rows]:
+        with self.network.guard, self.driver:
+            return self._collect(*self._submit(batch, nms, borrow=True))
+
+    def run_many(
+        self, batches: Iterable[Sequence[Picture]], nms: NmsSettings, borrow: bool
+    ) -> Iterator[Rows]:
+        # No lock is held at a yield, so the consumer may use the model too.
+        guard = self.network.guard
+        flying: deque[tuple[Lane, int, float]] = deque()
+        failure: Exception | None = None
+        batches = iter(batches)
+        try:
+            while True:
+                try:
+                    batch = next(batches)
+                    with guard, self.driver:
+                        flying.append(self._submit(batch, nms, borrow))
+                        due = len(flying) == BATCHES_IN_FLIGHT or flying[0][0].stream.is_idle()
+                except StopIteration:
+                    break
+                except Exception as error:  # The frames before it still get their results.
+                    failure = error
+                    break
+                if due:
+                    with guard, self.driver:
+                        rows = self._collect(*flying.popleft())
+                    yield from rows
+            while flying:
+                with guard, self.driver:
+                    rows = self._collect(*flying.popleft())
+                yield from rows
+            if failure is not None:
+                raise failure
+        finally:
+            if flying and guard.usable:
+                with guard, self.driver:
+                    for lane, _, _ in flying:
+                        self.lanes.discard(lane)
+
+    def _submit(
+        self, batch: Sequence[Picture], nms: NmsSettings, borrow: bool
+    ) -> tuple[Lane, int, float]:
+        start, filled = time.perf_counter(), self._filled(batch)
+        key = LaneKey(len(filled), batch[0].geometry.canvas, nms.method, nms.keep_top_k)
+        lane = self.lanes.reuse(key)
+        if lane is None:
+            self.network.check(self.inputs.shapes(key.batch, key.canvas))
+            lane = self.lanes.create(key, nms)
+        try:
+            lane.submit(filled, nms, borrow)
+        except BaseException:  # Half a run may have left its counters in any state.
+            self.lanes.discard(lane)
+            raise
+        return lane, len(batch), start
+
+    def _collect(self, lane: Lane, count: int, start: float) -> list[Rows]:
+        try:
+            rows = lane.collect(count)
+        except BaseException:
+            self.lanes.discard(lane)
+            raise
+        self.lanes.idle.append(lane)
+        if self.network_seconds is not None:
+            self.network_seconds.append(time.perf_counter() - start)
+        return rows
+
+
+def _as_bgr(image: DeviceArray) -> Any:
+    """View grey, BGR or BGRA pixels as three channels."""
+    shape, strides = (*image.shape, 1)[:3], (*image.strides, 0)[:3]
+    if image.dtype != "uint8" or len(image.shape) not in (2, 3) or shape[2] not in (1, 3, 4):
+        raise InputError(
+            f"An image on the GPU must be uint8 [H, W, 3] in BGR order, or grey or BGRA, not "
+            f"{image.dtype} {list(image.shape)}. For [3, H, W], pass a permuted view."
+        )
+    channel_stride = strides[2] if shape[2] > 1 else 0
+    return image._replace(shape=(*shape[:2], 3), strides=(*strides[:2], channel_stride))
