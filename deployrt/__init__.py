@@ -1,5 +1,6 @@
 """Run exported vision models on the fastest backend that really works on this machine."""
 
+from deployrt.compat.unsupported import explaining as _explaining
 from deployrt.lazy import lazy_exports
 
 __version__ = "0.1.0"
@@ -27,6 +28,15 @@ __getattr__, __dir__, __all__ = lazy_exports(
         ".vision.result": ["DetectionResult"],
         ".vision.drawing": ["vis_detection"],
         ".vision.detection": ["DETR", "PPYOLO", "PPYOLOE", "PicoDet", "YOLOv3", "YOLOv5", "YOLOv8"],
+        ".compat.features": [
+            "is_built_with_gpu",
+            "is_built_with_ort",
+            "is_built_with_paddle",
+            "is_built_with_trt",
+        ],
+        ".compat.native_names": ["C", "FastDeployModel"],
+        ".compat.tensor": ["FDDataType", "TensorInfo"],
     },
-    submodules=["serving", "vision"],
+    submodules=["scaleout", "serving", "utils", "vision"],
 )
+__getattr__ = _explaining(__name__, __getattr__)

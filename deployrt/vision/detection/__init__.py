@@ -1,5 +1,6 @@
 """The model classes."""
 
+from deployrt.compat.unsupported import explaining as _explaining
 from deployrt.lazy import lazy_exports
 
 __getattr__, __dir__, __all__ = lazy_exports(
@@ -8,5 +9,17 @@ __getattr__, __dir__, __all__ = lazy_exports(
         ".paddledet": ["PPYOLO", "PPYOLOE", "PaddleDetectionModel", "PicoDet", "YOLOv3"],
         ".yolo": ["YOLOv5", "YOLOv8"],
         ".detr": ["DETR"],
+        "...compat.preprocessors": [
+            "PaddleDetPreprocessor",
+            "YOLOv5Preprocessor",
+            "YOLOv8Preprocessor",
+        ],
+        "...compat.postprocessors": [
+            "NMSOption",
+            "PaddleDetPostprocessor",
+            "YOLOv5Postprocessor",
+            "YOLOv8Postprocessor",
+        ],
     },
 )
+__getattr__ = _explaining(__name__, __getattr__)

@@ -1,0 +1,35 @@
+"""Second names that FastDeploy has for things. ``C`` is its compiled module."""
+
+from types import SimpleNamespace
+
+from deployrt.compat import features
+from deployrt.compat.tensor import FDDataType, FDTensor, TensorInfo
+from deployrt.log import set_logger
+from deployrt.option import Backend, Device, ModelFormat, RuntimeOption
+from deployrt.vision import detection
+from deployrt.vision.detection.base import Detector
+from deployrt.vision.drawing import vis_detection
+from deployrt.vision.result import DetectionResult, Mask
+
+FastDeployModel = Detector
+visualize = SimpleNamespace(vis_detection=vis_detection)
+
+C = SimpleNamespace(
+    Backend=Backend,
+    Device=Device,
+    FDDataType=FDDataType,
+    FDTensor=FDTensor,
+    ModelFormat=ModelFormat,
+    RuntimeOption=RuntimeOption,
+    TensorInfo=TensorInfo,
+    get_available_backends=features.get_available_backends,
+    is_built_with_gpu=features.is_built_with_gpu,
+    is_built_with_openvino=features.is_built_with_openvino,
+    is_built_with_ort=features.is_built_with_ort,
+    is_built_with_paddle=features.is_built_with_paddle,
+    is_built_with_trt=features.is_built_with_trt,
+    set_logger=set_logger,
+    vision=SimpleNamespace(
+        DetectionResult=DetectionResult, Mask=Mask, detection=detection, vis_detection=vis_detection
+    ),
+)
