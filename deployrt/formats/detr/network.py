@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from deployrt.errors import ModelError
 from deployrt.formats.detr.config import DetrConfig
-from deployrt.formats.onnx.builder import GraphBuilder
+from deployrt.formats.onnx.builder import NetworkBuilder
 from deployrt.formats.weights import Weights
 from deployrt.tensors import TensorSpec
 
@@ -22,11 +22,11 @@ def build_network(weights: Weights, config: DetrConfig) -> ir.Model:
     Boxes are corners, as fractions of the image. Images of one batch are never padded to one
     size, so there is no mask.
     """
-    net = GraphBuilder()
+    net = NetworkBuilder()
     image = net.input(TensorSpec("pixel_values", (-1, 3, -1, -1)))
     features, channels = _resnet(net, weights, image)
 
-    net.scope = "input_projection"
+    net.prefix = "input_projection"
     bias = weights.take("input_projection.bias")
     width = len(bias)
     for heads in (config.encoder_attention_heads, config.decoder_attention_heads):
@@ -37,27 +37,28 @@ def build_network(weights: Weights, config: DetrConfig) -> ir.Model:
     features = net.conv(
         features, weights.take("input_projection.weight", width, channels, 1, 1), bias
     )
-    memory = net.op("Transpose", net.op("Reshape", features, [0, width, -1]), perm=[0, 2, 1])
+    memory = net("Transpose", net("Reshape", features, [0, width, -1]), perm=[0, 2, 1])
     positions = _positions(net, features, width)
 
     transformer = _Transformer(net, weights, width)
     for index in range(config.encoder_layers):
         layer, heads = f"encoder.layers.{index}", config.encoder_attention_heads
-        placed = net.op("Add", memory, positions)
+        placed = net("Add", memory, positions)
         memory = transformer.attend(f"{layer}.self_attn", heads, memory, placed, placed, memory)
         memory = transformer.feed_forward(layer, memory)
 
+    net.prefix = "decoder"
     key = "query_position_embeddings.weight"
     queries = weights.take(key, weights.take(key).size // width, width)[None]
-    placed_memory = net.op("Add", memory, positions)
+    placed_memory = net("Add", memory, positions)
     # The first attention to the memory broadcasts this over the batch.
-    state = net.constant(np.zeros_like(queries), "decoder/start")
-    slots = net.constant(queries, "decoder/queries")
+    state = net.constant(np.zeros_like(queries), "start")
+    slots = net.constant(queries, "queries")
     for index in range(config.decoder_layers):
         layer, heads = f"decoder.layers.{index}", config.decoder_attention_heads
-        placed = net.op("Add", state, slots)
+        placed = net("Add", state, slots)
         state = transformer.attend(f"{layer}.self_attn", heads, state, placed, placed, state)
-        placed = net.op("Add", state, slots)
+        placed = net("Add", state, slots)
         state = transformer.attend(
             f"{layer}.encoder_attn", heads, state, placed, placed_memory, memory
         )
@@ -66,8 +67,8 @@ def build_network(weights: Weights, config: DetrConfig) -> ir.Model:
 
     boxes = state
     for index in range(2):
-        boxes = net.op("Relu", transformer.linear(f"bbox_predictor.layers.{index}", boxes))
-    boxes = net.op("Sigmoid", transformer.linear("bbox_predictor.layers.2", boxes, outputs=4))
+        boxes = net("Relu", transformer.linear(f"bbox_predictor.layers.{index}", boxes))
+    boxes = net("Sigmoid", transformer.linear("bbox_predictor.layers.2", boxes, outputs=4))
     net.output(net.corners(boxes), TensorSpec("boxes", (-1, queries.shape[1], 4)))
 
     classes = len(weights.take("class_labels_classifier.bias")) - 1  # The last is "no object".
@@ -77,25 +78,25 @@ def build_network(weights: Weights, config: DetrConfig) -> ir.Model:
             f"id2label in config.json names {len(config.labels)}"
         )
     logits = transformer.linear("class_labels_classifier", state, outputs=classes + 1)
-    scores = net.op("Slice", net.op("Softmax", logits, axis=2), [0], [classes], [2])
-    scores = net.op("Transpose", scores, perm=[0, 2, 1])
+    scores = net.slice(net("Softmax", logits, axis=2), 2, 0, classes)
+    scores = net("Transpose", scores, perm=[0, 2, 1])
     net.output(scores, TensorSpec("scores", (-1, classes, queries.shape[1])))
     weights.check_all_used()
-    return net.model()
+    return net.model
 
 
-def _resnet(net: GraphBuilder, weights: Weights, image: ir.Value) -> tuple[ir.Value, int]:
+def _resnet(net: NetworkBuilder, weights: Weights, image: ir.Value) -> tuple[ir.Value, int]:
     def conv(
         source: tuple[ir.Value, int], name: str, norm: str, kernel: int = 1, stride: int = 1
     ) -> tuple[ir.Value, int]:
-        net.scope = name
+        net.prefix = name
         filters = len(weights.take(f"{norm}.bias"))
         weight = weights.take(f"{name}.weight", filters, source[1], kernel, kernel)
         factor, bias = weights.batch_norm(norm, filters, _EPSILON)
         return net.conv(source[0], weight * factor, bias, stride), filters
 
     def relu(source: tuple[ir.Value, int]) -> tuple[ir.Value, int]:
-        return net.op("Relu", source[0]), source[1]
+        return net("Relu", source[0]), source[1]
 
     value, channels = relu(conv((image, 3), "backbone.conv1", "backbone.bn1", 7, 2))
     x = net.max_pool(value, 3, stride=2), channels
@@ -109,30 +110,28 @@ def _resnet(net: GraphBuilder, weights: Weights, image: ir.Value) -> tuple[ir.Va
             y = conv(y, f"{block}.conv3", f"{block}.bn3")
             if stride > 1 or x[1] != y[1]:
                 x = conv(x, f"{block}.downsample.0", f"{block}.downsample.1", 1, stride)
-            x = relu((net.op("Add", x[0], y[0]), y[1]))
+            x = relu((net("Add", x[0], y[0]), y[1]))
     return x
 
 
-def _positions(net: GraphBuilder, features: ir.Value, width: int) -> ir.Value:
+def _positions(net: NetworkBuilder, features: ir.Value, width: int) -> ir.Value:
     """[1, cells, width]: waves over the row in the first half, then over the column."""
-    net.scope = "positions"
+    net.prefix = "positions"
     half = width // 2
     frequencies = 2 * np.pi / 10000 ** (np.arange(half) // 2 * 2 / half)
-    shape = net.op("Shape", features)
-    angles = net.constant(
-        np.arange(width) % 2 * np.pi / 2, "positions/phase"
-    )  # Odd ones are cosines.
+    shape = net("Shape", features)
+    angles = net.constant(np.arange(width) % 2 * np.pi / 2, "phase")  # Odd ones are cosines.
     for axis, layout, padding in ((2, [-1, 1, 1], (0, half)), (3, [1, -1, 1], (half, 0))):
-        length = net.op("Gather", shape, axis)
-        steps = net.op("Cast", net.op("Range", 0, length, 1), to=ir.DataType.FLOAT)
-        total = net.op("Add", net.op("Cast", length, to=ir.DataType.FLOAT), 1e-6)
-        fraction = net.op("Reshape", net.op("Div", net.op("Add", steps, 1.0), total), layout)
-        angles = net.op("Add", net.op("Mul", fraction, np.pad(frequencies, padding)), angles)
-    return net.op("Reshape", net.op("Sin", angles), [1, -1, width])
+        length = net("Gather", shape, axis)
+        steps = net("Cast", net("Range", 0, length, 1), to=ir.DataType.FLOAT)
+        total = net("Add", net("Cast", length, to=ir.DataType.FLOAT), 1e-6)
+        fraction = net("Reshape", net("Div", net("Add", steps, 1.0), total), layout)
+        angles = net("Add", net("Mul", fraction, np.pad(frequencies, padding)), angles)
+    return net("Reshape", net("Sin", angles), [1, -1, width])
 
 
 class _Transformer:
-    def __init__(self, net: GraphBuilder, weights: Weights, width: int) -> None:
+    def __init__(self, net: NetworkBuilder, weights: Weights, width: int) -> None:
         self.net, self.weights, self.width = net, weights, width
 
     def attend(
@@ -143,40 +142,38 @@ class _Transformer:
 
         def by_head(part: str, source: ir.Value, perm: list[int], scale: float = 1) -> ir.Value:
             projected = self.linear(f"{name}.{part}_proj", source, scale=scale)
-            return net.op(
-                "Transpose", net.op("Reshape", projected, [0, 0, heads, depth]), perm=perm
-            )
+            return net("Transpose", net("Reshape", projected, [0, 0, heads, depth]), perm=perm)
 
         query = by_head("q", query, [0, 2, 1, 3], depth**-0.5)
-        shares = net.op("Softmax", net.op("MatMul", query, by_head("k", key, [0, 2, 3, 1])), axis=3)
-        mixed = net.op("MatMul", shares, by_head("v", value, [0, 2, 1, 3]))
-        mixed = net.op("Reshape", net.op("Transpose", mixed, perm=[0, 2, 1, 3]), [0, 0, self.width])
-        total = net.op("Add", x, self.linear(f"{name}.out_proj", mixed))
+        shares = net("Softmax", net("MatMul", query, by_head("k", key, [0, 2, 3, 1])), axis=3)
+        mixed = net("MatMul", shares, by_head("v", value, [0, 2, 1, 3]))
+        mixed = net("Reshape", net("Transpose", mixed, perm=[0, 2, 1, 3]), [0, 0, self.width])
+        total = net("Add", x, self.linear(f"{name}.out_proj", mixed))
         return self.layer_norm(f"{name}_layer_norm", total)
 
     def feed_forward(self, layer: str, x: ir.Value) -> ir.Value:
         hidden = len(self.weights.take(f"{layer}.fc1.bias"))
-        y = self.net.op("Relu", self.linear(f"{layer}.fc1", x, outputs=hidden))
-        total = self.net.op("Add", x, self.linear(f"{layer}.fc2", y, inputs=hidden))
+        y = self.net("Relu", self.linear(f"{layer}.fc1", x, outputs=hidden))
+        total = self.net("Add", x, self.linear(f"{layer}.fc2", y, inputs=hidden))
         return self.layer_norm(f"{layer}.final_layer_norm", total)
 
     def linear(
         self, name: str, x: ir.Value, inputs: int = 0, outputs: int = 0, scale: float = 1
     ) -> ir.Value:
         """``inputs`` and ``outputs`` default to the model's width."""
-        self.net.scope = name
+        self.net.prefix = name
         weight = self.weights.take(f"{name}.weight", outputs or self.width, inputs or self.width)
         bias = self.weights.take(f"{name}.bias", len(weight))
-        return self.net.op("Add", self.net.op("MatMul", x, weight.T * scale), bias * scale)
+        return self.net("Add", self.net("MatMul", x, weight.T * scale), bias * scale)
 
     def layer_norm(self, name: str, x: ir.Value) -> ir.Value:
         """Spelled as PyTorch exports it below opset 17, which backends know how to fuse."""
         net = self.net
-        net.scope = name
-        centred = net.op("Sub", x, net.op("ReduceMean", x, axes=[-1]))
-        variance = net.op("ReduceMean", net.op("Pow", centred, 2.0), axes=[-1])
-        unit = net.op("Div", centred, net.op("Sqrt", net.op("Add", variance, _EPSILON)))
+        net.prefix = name
+        centred = net("Sub", x, net("ReduceMean", x, axes=[-1]))
+        variance = net("ReduceMean", net("Pow", centred, 2.0), axes=[-1])
+        unit = net("Div", centred, net("Sqrt", net("Add", variance, _EPSILON)))
         scale, shift = (
             self.weights.take(f"{name}.{part}", self.width) for part in ("weight", "bias")
         )
-        return net.op("Add", net.op("Mul", unit, scale), shift)
+        return net("Add", net("Mul", unit, scale), shift)

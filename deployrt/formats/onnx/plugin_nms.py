@@ -7,7 +7,7 @@ from typing import Any
 import onnx_ir as ir
 
 from deployrt.errors import ModelError, OptionError
-from deployrt.formats.onnx.builder import GraphBuilder
+from deployrt.formats.onnx.builder import NetworkBuilder
 from deployrt.formats.onnx.values import declare, infer_shapes, replace_outputs, tensor_spec
 from deployrt.formats.source import CutNms, OutputRole
 from deployrt.ops.nms.settings import NmsSettings
@@ -50,7 +50,7 @@ def cut_plugin_nms(model: ir.Model, name: str) -> CutNms | None:
         (tensor_spec(value, name), roles.get(value, "network")) for value in graph.outputs
     )
     batch, anchors, classes = (*shapes.get(scores.name, ()), -1, -1, -1)[:3]
-    boxes, scores = _as_candidates(GraphBuilder(graph, "nms_input"), boxes, scores, attributes)
+    boxes, scores = _as_candidates(NetworkBuilder(model, "nms_input"), boxes, scores, attributes)
     declare(boxes, (batch, anchors, 4))
     declare(scores, (batch, classes, anchors))
     replace_outputs(model, [boxes, scores, *(v for v in graph.outputs if v not in roles)])
@@ -58,16 +58,16 @@ def cut_plugin_nms(model: ir.Model, name: str) -> CutNms | None:
 
 
 def _as_candidates(
-    net: GraphBuilder, boxes: ir.Value, scores: ir.Value, attributes: dict[str, Any]
+    net: NetworkBuilder, boxes: ir.Value, scores: ir.Value, attributes: dict[str, Any]
 ) -> tuple[ir.Value, ir.Value]:
     """Float32 corners [N, A, 4] and scores [N, C, A]."""
-    boxes = net.op("Reshape", net.op("Cast", boxes, to=ir.DataType.FLOAT), [0, 0, 4])
+    boxes = net("Reshape", net("Cast", boxes, to=ir.DataType.FLOAT), [0, 0, 4])
     if attributes.get("box_coding"):
         boxes = net.corners(boxes)
-    scores = net.op("Reshape", net.op("Cast", scores, to=ir.DataType.FLOAT), [0, 0, -1])
+    scores = net("Reshape", net("Cast", scores, to=ir.DataType.FLOAT), [0, 0, -1])
     if attributes.get("score_activation"):
-        scores = net.op("Sigmoid", scores)
-    return boxes, net.op("Transpose", scores, perm=[0, 2, 1])
+        scores = net("Sigmoid", scores)
+    return boxes, net("Transpose", scores, perm=[0, 2, 1])
 
 
 def _settings(op_type: str, attributes: dict[str, Any]) -> NmsSettings | None:

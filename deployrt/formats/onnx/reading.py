@@ -30,6 +30,9 @@ def read_model(file: Path | bytes, name: str) -> ir.Model:
             _load_external(tensor, file, name)
         _check_data(tensor, name)
     _check_wiring(proto.graph, name)
+    # Protobuf hands over text that is not UTF-8 as bytes.
+    metadata = {_as_text(entry.key): _as_text(entry.value) for entry in proto.metadata_props}
+    onnx.helper.set_model_props(proto, metadata)
     try:
         model = ir.from_proto(proto)
         model.graph.sort()
@@ -155,11 +158,18 @@ def _check_wiring(graph: onnx.GraphProto, name: str) -> None:
     defined = {"", *(value.name for value in (*graph.input, *graph.initializer))}
     defined.update(output for node in graph.node for output in node.output)
     used = [*(each for node in graph.node for each in node.input), *(o.name for o in graph.output)]
+    labels = (label for node in graph.node for label in (node.name, node.op_type, node.domain))
+    if not all(isinstance(text, str) for text in (*defined, *labels)):
+        raise ModelError(f"{name} is damaged: a name in its graph is not UTF-8 text")
     for value in used:
         if value not in defined:
             raise ModelError(
                 f"{name} is damaged: it uses the tensor {value!r} but never defines it"
             )
+
+
+def _as_text(text: str | bytes) -> str:
+    return text if isinstance(text, str) else text.decode(errors="replace")
 
 
 def _root_cause(error: BaseException) -> BaseException:

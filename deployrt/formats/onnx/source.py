@@ -56,10 +56,11 @@ class OnnxSource(ModelSource):
         from deployrt.formats.onnx.plugin_nms import cut_plugin_nms
         from deployrt.formats.onnx.reading import read_model
         from deployrt.formats.onnx.values import complete_output_shapes
+        from deployrt.formats.paddle.image_size import pin_image_size
 
         if isinstance(self.file, Path):
             check_model_file(self.file)
         model = read_model(self.file, self.name)
         cut = cut_plugin_nms(model, self.name) or cut_paddle_nms(model, self.name)
         complete_output_shapes(model)
-        return model, cut
+        return pin_image_size(model), cut

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from deployrt.formats.onnx.builder import GraphBuilder
+from deployrt.formats.onnx.builder import NetworkBuilder
 from deployrt.formats.weights import Weights
 from deployrt.formats.wts.layout import Layout
 from deployrt.tensors import TensorSpec
@@ -28,32 +28,32 @@ def build_network(
     size: tuple[int, int],
 ) -> ir.Model:
     """``images`` [N, 3, H, W] to ``output0`` [N, A, 5 + C], as YOLOv5's own export has them."""
-    net = GraphBuilder()
+    net = NetworkBuilder()
     image = net.input(TensorSpec("images", (-1, 3, *size)))
     body = _Body(net, weights, layout, activation)
     levels = body.neck(body.backbone(_Feature(image, 3)))
 
-    net.scope = layout.detect
+    net.prefix = layout.detect
     per_cell, fields = anchors.shape[1], 5 + classes
     rows = []
     for feature, layer in zip(levels, layout.predictors, strict=True):
         filters = per_cell * fields
         weight = weights.take(f"{layer}.weight", filters, feature.channels, 1, 1)
         raw = net.conv(feature.value, weight, weights.take(f"{layer}.bias", filters))
-        raw = net.op(
-            "Transpose", net.op("Reshape", raw, [0, per_cell, fields, -1]), perm=[0, 1, 3, 2]
-        )
-        rows.append(net.op("Reshape", raw, [0, -1, fields]))
+        raw = net("Transpose", net("Reshape", raw, [0, per_cell, fields, -1]), perm=[0, 1, 3, 2])
+        rows.append(net("Reshape", raw, [0, -1, fields]))
     weights.check_all_used()
 
     origin, stride, anchor = _priors(layout.strides, anchors, size)
-    predictions = net.op("Sigmoid", net.op("Concat", *rows, axis=1))
-    centre, extent, scores = net.split(predictions, [2, 2, 1 + classes], axis=2)
-    centre = net.op("Add", net.op("Mul", centre, 2 * stride), origin)
-    extent = net.op("Mul", net.op("Mul", extent, extent), 4 * anchor)
-    head = net.op("Concat", centre, extent, scores, axis=2)
+    predictions = net("Sigmoid", net("Concat", *rows, axis=1))
+    centre, extent, scores = net.node(
+        "Split", predictions, [2, 2, 1 + classes], outputs=3, axis=2
+    ).outputs
+    centre = net("Add", net("Mul", centre, 2 * stride), origin)
+    extent = net("Mul", net("Mul", extent, extent), 4 * anchor)
+    head = net("Concat", centre, extent, scores, axis=2)
     net.output(head, TensorSpec("output0", (-1, anchor.shape[1], fields)))
-    return net.model()
+    return net.model
 
 
 def _priors(
@@ -72,7 +72,7 @@ class _Body:
     """Adds the layers in the order that numbers their tensors: model.0, model.1 and so on."""
 
     def __init__(
-        self, net: GraphBuilder, weights: Weights, layout: Layout, activation: str
+        self, net: NetworkBuilder, weights: Weights, layout: Layout, activation: str
     ) -> None:
         self.net, self.weights, self.layout, self.activation = net, weights, layout, activation
         self.layers = (f"model.{index}" for index in count())
@@ -96,8 +96,8 @@ class _Body:
         for finer in reversed(features[:-1]):
             x = self.conv(x, next(self.layers))
             laterals.append(x)
-            self.net.scope = next(self.layers)
-            doubled = self.net.op(
+            self.net.prefix = next(self.layers)
+            doubled = self.net(
                 "Resize",
                 x.value,
                 None,
@@ -106,14 +106,14 @@ class _Body:
                 nearest_mode="floor",
                 coordinate_transformation_mode="asymmetric",
             )
-            self.net.scope = next(self.layers)
+            self.net.prefix = next(self.layers)
             x = self.block(self.join(_Feature(doubled, x.channels), finer), shortcut=False)
         levels = [x]
         for lateral in reversed(laterals):
             if self.layout.convs_in_neck:
                 next(self.layers)
             x = self.conv(x, next(self.layers), 3, 2)
-            self.net.scope = next(self.layers)
+            self.net.prefix = next(self.layers)
             x = self.block(self.join(x, lateral), shortcut=False)
             levels.append(x)
         return levels
@@ -134,7 +134,7 @@ class _Body:
         for unit in takewhile(lambda unit: f"{unit}.cv1.conv.weight" in self.weights, units):
             y = self.conv(self.conv(main, f"{unit}.cv1"), f"{unit}.cv2", 3)
             if shortcut and y.channels == main.channels:
-                y = _Feature(self.net.op("Add", main.value, y.value), y.channels)
+                y = _Feature(self.net("Add", main.value, y.value), y.channels)
             main = y
         if f"{name}.cv4.conv.weight" not in self.weights:
             return self.conv(self.join(main, self.conv(x, f"{name}.cv2")), f"{name}.cv3")
@@ -159,7 +159,7 @@ class _Body:
         return self.conv(self.join(*pooled), f"{name}.cv2")
 
     def join(self, *parts: _Feature) -> _Feature:
-        value = self.net.op("Concat", *(part.value for part in parts), axis=1)
+        value = self.net("Concat", *(part.value for part in parts), axis=1)
         return _Feature(value, sum(part.channels for part in parts))
 
     def conv(self, x: _Feature, name: str, kernel: int = 1, stride: int = 1) -> _Feature:
@@ -169,7 +169,7 @@ class _Body:
 
     def folded(self, name: str, channels: int, kernel: int) -> tuple[np.ndarray, np.ndarray]:
         """The weight and bias of a convolution with its norm, which the file may have fused."""
-        self.net.scope = name
+        self.net.prefix = name
         is_fused = f"{name}.conv.bias" in self.weights
         bias = self.weights.take(f"{name}.conv.bias" if is_fused else f"{name}.bn.bias")
         weight = self.weights.take(f"{name}.conv.weight", len(bias), channels, kernel, kernel)
@@ -180,9 +180,9 @@ class _Body:
 
     def activate(self, x: ir.Value, activation: str) -> ir.Value:
         if activation == "silu":
-            return self.net.op("Mul", x, self.net.op("Sigmoid", x))
+            return self.net("Mul", x, self.net("Sigmoid", x))
         if activation == "hardswish":
-            return self.net.op("Mul", x, self.net.op("HardSigmoid", x, alpha=1 / 6, beta=0.5))
+            return self.net("Mul", x, self.net("HardSigmoid", x, alpha=1 / 6, beta=0.5))
         if activation == "leaky_relu":
-            return self.net.op("LeakyRelu", x, alpha=0.1)
-        return self.net.op("Relu", x)
+            return self.net("LeakyRelu", x, alpha=0.1)
+        return self.net("Relu", x)

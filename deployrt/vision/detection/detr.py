@@ -12,6 +12,7 @@ from deployrt.formats.detr import DetrSource
 from deployrt.formats.detr.config import CONFIG, PROCESSOR, WEIGHTS, read_json, require_settings
 from deployrt.formats.detr.download import fetch_checkpoint
 from deployrt.formats.store import ModelStore
+from deployrt.hub.names import DEFAULT_MODEL
 from deployrt.log import warn_once
 from deployrt.ops.image.base import Step
 from deployrt.ops.image.preprocessing import Preprocessing
@@ -19,11 +20,10 @@ from deployrt.ops.image.steps import NormalizeImage, Permute, ShortestEdgeResize
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option import RuntimeOption
 from deployrt.vision.detection.base import Detector
+from deployrt.vision.sidecar import has_sidecar, sidecar_spec
 from deployrt.vision.spec import DetectorSpec, Head
 
-DEFAULT_MODEL = "facebook/detr-resnet-50"
-
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_HUB_NAME = re.compile(r"(?P<prefix>hf://)?(?P<repository>\w[\w.-]*/\w[\w.-]*)")
 _FILE_SUFFIXES = (".onnx", ".safetensors", ".json", ".wts", ".engine", ".pdmodel")
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _BILINEAR = 2  # Pillow's number for it.
@@ -33,6 +33,10 @@ def detr_spec(
     model: str | os.PathLike[str] = DEFAULT_MODEL, option: RuntimeOption | None = None
 ) -> DetectorSpec:
     """Describe a checkpoint: a local folder, or else a name on the Hugging Face Hub."""
+    if not isinstance(model, str | os.PathLike):
+        raise OptionError(f"A DETR model is a folder or a Hub name, not {type(model).__name__}")
+    if has_sidecar(model) and (exported := sidecar_spec(model, option)).family == "DETR":
+        return exported
     source = DetrSource(_find_folder(model))
     preprocessing = _read_preprocessing(source.folder / PROCESSOR)
     store = ModelStore(source, option)
@@ -48,8 +52,6 @@ def detr_spec(
 
 
 def _find_folder(model: str | os.PathLike[str]) -> Path:
-    if not isinstance(model, str | os.PathLike):
-        raise OptionError(f"A DETR model is a folder or a Hub name, not {type(model).__name__}")
     path = Path(model).expanduser()
     if path.is_file() and path.name in (CONFIG, WEIGHTS):
         return path.parent
@@ -60,8 +62,11 @@ def _find_folder(model: str | os.PathLike[str]) -> Path:
             f"{path} is not a DETR checkpoint, which is a folder with {CONFIG} and {WEIGHTS}. "
             "For YOLOv5, YOLOv8, Paddle and exported models, let deployrt.load() choose the class."
         )
-    if isinstance(model, str) and _HUB_NAME.fullmatch(model) and path.suffix not in _FILE_SUFFIXES:
-        return fetch_checkpoint(model)
+    name = _HUB_NAME.fullmatch(model) if isinstance(model, str) else None
+    # "runs/detr" is a mistyped path if there is a folder "runs".
+    is_a_path = path.parent.is_dir() or path.suffix in _FILE_SUFFIXES
+    if name and (name["prefix"] or not is_a_path or model == DEFAULT_MODEL):
+        return fetch_checkpoint(name["repository"])
     raise ModelError(f"{model} does not exist, and is not a Hub name such as {DEFAULT_MODEL}")
 
 

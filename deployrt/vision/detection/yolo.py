@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from deployrt.errors import ModelError, OptionError
 from deployrt.formats.detr import DetrSource
+from deployrt.formats.onnx import OnnxSource
 from deployrt.formats.open import File, open_source
 from deployrt.formats.paddle import PaddleSource
 from deployrt.formats.source import ModelSource
@@ -24,6 +25,7 @@ from deployrt.vision.detection.yolo_head import PADDLE_ADVICE, find_head, image_
 from deployrt.vision.detection.yolo_metadata import YoloMetadata, read_metadata
 from deployrt.vision.labels import COCO_LABELS, read_labels
 from deployrt.vision.result import DetectionResult
+from deployrt.vision.sidecar import has_sidecar, sidecar_path, sidecar_spec
 from deployrt.vision.spec import DetectorSpec
 
 Labels = Sequence[str] | str | os.PathLike[str]
@@ -46,6 +48,14 @@ def yolo_spec(
     """Describe a YOLO model. With a ``family``, a model of the other one is refused."""
     size, num_classes = as_size(size), as_class_count(num_classes)
     source = _open(model_file, size, num_classes, activation, anchors)
+    if isinstance(source, OnnxSource) and has_sidecar(source.name):
+        if any(each is not None for each in (size, labels, num_classes)):
+            raise OptionError(
+                f"{source.name} takes its size and labels from {sidecar_path(source.name)}"
+            )
+        exported = sidecar_spec(source.name, option)
+        _check_family(exported.family, family, source.name)
+        return exported
     store = ModelStore(source, option)
     info, name = store.info, source.name
     metadata = read_metadata(info.metadata, name)
@@ -53,11 +63,7 @@ def yolo_spec(
     names = metadata.names if labels is None else _as_labels(labels)
 
     found = find_head(info, metadata, num_classes or len(names) or None, family, name)
-    if family and found.family not in (None, family):
-        raise ModelError(
-            f"{name} has the head of a {found.family} model, not of a {family} one. "
-            f"Load it with {found.family}, or let deployrt.load() choose."
-        )
+    _check_family(found.family, family, name)
     classes = found.classes or num_classes or len(metadata.names)
     names_origin = "its metadata" if labels is None else "labels="
     for claimed, origin in ((num_classes, "num_classes="), (len(names), names_origin)):
@@ -102,6 +108,14 @@ def _open(
     if activation is not None or anchors is not None:
         raise OptionError(f"activation= and anchors= are for .wts files; {source.name} has its own")
     return source
+
+
+def _check_family(found: str | None, wanted: str | None, name: str) -> None:
+    if found and wanted and found != wanted:
+        raise ModelError(
+            f"{name} has the head of a {found} model, not of a {wanted} one. "
+            f"Load it with {found}, or let deployrt.load() choose."
+        )
 
 
 def _as_labels(labels: Labels) -> tuple[str, ...]:
