@@ -1,0 +1,33 @@
+"""How much a server takes on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from numbers import Real
+
+from deployrt.errors import OptionError
+
+MAX_BATCH = 8
+MAX_QUEUE = 256
+MAX_BODY_BYTES = 32 << 20
+MAX_HELD_BYTES = 512 << 20
+MAX_DECODED_PIXELS = 128_000_000
+MAX_UPLOAD_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class ServerLimits:
+    """All but ``max_batch`` and ``max_body_bytes`` hold for the server as a whole."""
+
+    max_batch: int = MAX_BATCH
+    max_queue: int = MAX_QUEUE  # Requests being uploaded, waiting or running.
+    max_body_bytes: int = MAX_BODY_BYTES
+    max_held_bytes: int = MAX_HELD_BYTES  # Of all bodies together. One body always fits.
+    max_decoded_pixels: int = MAX_DECODED_PIXELS  # Of all images together. Others wait, encoded.
+    max_upload_seconds: float = MAX_UPLOAD_SECONDS
+
+    def __post_init__(self) -> None:
+        for known in fields(self):
+            value = getattr(self, known.name)
+            if not isinstance(value, Real) or not float(value) > 0:
+                raise OptionError(f"{known.name} must be a number above 0, not {value!r}")

@@ -1,0 +1,61 @@
+"""Servers on loopback, for tests."""
+
+import signal
+import socket
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def client_for(url):
+    import httpx
+
+    return httpx.Client(base_url=url, timeout=120, trust_env=False, verify=False)
+
+
+@contextmanager
+def serving(app):
+    """Run an application under real uvicorn, and give a client for it."""
+    import uvicorn
+
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            with client_for(url) as client:
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@contextmanager
+def server_process(command, log_path, ready, **options):
+    """Run a command until the block ends. Gives the process once it has written ``ready``."""
+    with log_path.open("w") as log:
+        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, **options)
+    try:
+        wait_until(lambda: ready in log_path.read_text() or process.poll() is not None, 400)
+        assert process.poll() is None, log_path.read_text()
+        yield process
+    finally:
+        process.send_signal(signal.SIGINT)
+        try:
+            process.wait(120)
+        finally:
+            process.kill()
