@@ -104,7 +104,7 @@ def _draw_threshold(value: Any) -> float:
 def _of_type(settings: dict[str, Any], key: str, kind: type, default: Any) -> Any:
     value = settings.get(key, default)
     if not isinstance(value, kind):
-        wanted = {str: "a name", list: "a list", dict: "a mapping"}[kind]
+        wanted = {"str": "a name", "list": "a list", "dict": "a mapping"}[kind.__name__]
         raise OptionError(f"{key} must be {wanted}, not {shortened(value)}")
     return value
 

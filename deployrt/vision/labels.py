@@ -64,7 +64,8 @@ def as_labels(names: Any, path: str | os.PathLike[str]) -> tuple[str, ...]:
     for label, name in enumerate(names):
         if not isinstance(name, str):
             raise ModelError(
-                f"The name of class {label} in {path} is {shortened(name)}, not text. Put it in quotes."
+                f"The name of class {label} in {path} is {shortened(name)}, not text. "
+                "Put it in quotes."
             )
     return tuple(names)
 

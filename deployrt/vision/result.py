@@ -114,7 +114,10 @@ class DetectionResult:
 
     def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> DetectionResult:
         """A new result with the chosen rows. An integer gives a result of one row."""
-        rows = np.atleast_1d(np.arange(self._checked_length())[index])
+        count = self._checked_length()
+        rows = np.atleast_1d(
+            range(count)[index] if isinstance(index, int) else np.arange(count)[index]
+        )
         boxes = self.boxes_array
         part = self.from_arrays(
             boxes[rows] if len(boxes) else boxes,

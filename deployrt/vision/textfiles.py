@@ -38,7 +38,8 @@ def read_text(path: str | os.PathLike[str]) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ModelError(
-            f"{path} is not Unicode text (see line {line}). If it is the right file, save it as UTF-8."
+            f"{path} is not Unicode text (see line {line}). "
+            "If it is the right file, save it as UTF-8."
         ) from None
     if "\0" in text:
         raise ModelError(f"{path} holds binary data, not text. Is it the right file?")

@@ -20,7 +20,7 @@ class HostKernel:
         self._plan = plan
         self._levels = levels
         # Colours in pack.cpp.
-        self._colours = np.float32(np.r_[levels.ravel(), plan.pad_fill, plan.stride_fill])
+        self._colours = np.r_[levels.ravel(), plan.pad_fill, plan.stride_fill].astype(np.float32)
 
     def run(self, image: np.ndarray, geometry: Geometry, out: np.ndarray) -> None:
         """Fill ``out``, a float32 tensor of the canvas's size with any strides."""

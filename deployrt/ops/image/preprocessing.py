@@ -74,8 +74,10 @@ class Preprocessing:
         if bounds is None:
             return None
         smallest, largest = bounds
-        usual = largest if smallest == largest else self.geometry(*_USUAL_IMAGE).canvas
-        return smallest, usual, largest
+        try:
+            return smallest, self.geometry(*_USUAL_IMAGE).canvas, largest
+        except InputError:  # These steps are meant for smaller images.
+            return smallest, largest, largest
 
     def reference(self, image: np.ndarray) -> np.ndarray:
         """The float32 tensor, with no batch axis, made one plain step at a time."""
@@ -121,7 +123,7 @@ class Preprocessing:
 
     @functools.cached_property
     def _kernel(self) -> HostKernel | None:
-        return self.plan and HostKernel(self.plan, level_table(self.steps))
+        return HostKernel(self.plan, level_table(self.steps)) if self.plan else None
 
     def _check(self, image: np.ndarray) -> Geometry:
         if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
