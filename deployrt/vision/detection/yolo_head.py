@@ -21,11 +21,11 @@ _TASKS = {
     "classify": "a classifier",
 }
 _STRIDE_SETS = [
-    (*(2**power for power in range(finest, coarsest + 1)),)
+    [2**power for power in range(finest, coarsest + 1)]
     for finest in (2, 3, 4)
     for coarsest in range(max(finest + 1, 4), 8)
 ]
-_ANCHORS_PER_CELL = range(2, 7)
+_MOST_FINAL_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -126,11 +126,14 @@ def _single_output(
 
     cells = {sum(-(-height // s) * -(-width // s) for s in strides) for strides in _STRIDE_SETS}
     fits_v8 = last in cells and first > 4
-    fits_v5 = last > 5 and any(first == k * count for count in cells for k in _ANCHORS_PER_CELL)
-    if fits_v8 and not (fits_v5 and classes == v5.classes):
-        return v8
-    if fits_v5:
-        return v5
+    # A few hundred rows of six are more likely final than a head with unusual anchors.
+    per_cell = [3] if last == 6 and first <= _MOST_FINAL_ROWS else range(2, 7)
+    fits_v5 = last > 5 and first in {k * count for count in cells for k in per_cell} - cells
+    if fits_v5 and fits_v8:  # Only for tiny images.
+        is_v8 = classes == v8.classes if classes else family == "YOLOv8"
+        return v8 if is_v8 else v5
+    if fits_v5 or fits_v8:
+        return v5 if fits_v5 else v8
     if last == 6 and first not in cells:
         return final
     if classes is not None and classes == v8.classes:
