@@ -7,6 +7,7 @@ nodes after NonMaxSuppression are run on made-up selections, and must return Pad
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import onnx
@@ -23,6 +24,7 @@ from deployrt.formats.onnx.values import (
     tensor_spec,
 )
 from deployrt.formats.source import CutNms, OutputRole
+from deployrt.graph.editing import attribute
 from deployrt.ops.nms.settings import NmsSettings
 
 MAX_PROBED_SCORES = 2**24  # Classes times anchors. Float32 has no more evenly spaced scores.
@@ -74,7 +76,7 @@ def cut_paddle_nms(model: ir.Model, name: str) -> CutNms | None:
 
 
 def _find_tail(graph: ir.Graph, nms: ir.Node) -> _Tail | None:
-    if len(nms.inputs) != 5 or nms.attributes.get_int("center_point_box", 0):
+    if len(nms.inputs) != 5 or attribute(nms, "center_point_box"):
         return None
     after = downstream(graph, nms.outputs)
     from_image = downstream(graph, graph.inputs) - after
@@ -164,7 +166,7 @@ def _run(
     """The boxes that the NMS sees, and the outputs when it selects these classes and anchors."""
     from onnx.reference import ReferenceEvaluator
 
-    feeds = {
+    feeds: dict[Any, Any] = {
         value.name: constant(value)
         for node in tail.nodes
         for value in node.inputs
@@ -173,7 +175,7 @@ def _run(
     feeds[tail.boxes.name], feeds[tail.scores.name] = boxes[None], scores[None]
     feeds[tail.nms.outputs[0].name] = np.insert(selected, 0, 0, axis=1).astype(np.int64)
     graph = onnx.GraphProto(node=[ir.serde.serialize_node(node) for node in tail.nodes])
-    evaluator = ReferenceEvaluator(graph, opsets=dict(model.opset_imports))
+    evaluator: Any = ReferenceEvaluator(graph, opsets=dict(model.opset_imports))
     wanted = [value.name for value in (tail.nms.inputs[0], *tail.outputs) if value is not None]
     nms_boxes, *results = evaluator.run(wanted, feeds)
     return nms_boxes[0], dict(zip(tail.outputs, results, strict=True))

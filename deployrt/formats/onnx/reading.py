@@ -155,7 +155,8 @@ def _check_data(tensor: onnx.TensorProto, name: str) -> None:
 
 
 def _check_wiring(graph: onnx.GraphProto, name: str) -> None:
-    defined = {"", *(value.name for value in (*graph.input, *graph.initializer))}
+    defined = {"", *(value.name for value in graph.input)}
+    defined.update(tensor.name for tensor in graph.initializer)
     defined.update(output for node in graph.node for output in node.output)
     used = [*(each for node in graph.node for each in node.input), *(o.name for o in graph.output)]
     labels = (label for node in graph.node for label in (node.name, node.op_type, node.domain))

@@ -55,15 +55,14 @@ def _read_tensors(lines: Iterator[str], declared: int, path: Path) -> dict[str, 
 
 
 def _read_values(digits: str, count: int, where: str) -> np.ndarray:
+    digits = digits.rstrip()
+    last_value = "".join(digits[-9:].split()[-1:])
+    if len(last_value) in (1, 3, 5, 7):  # The file was cut in the middle of a byte.
+        digits = digits[: -len(last_value)]
     try:
         data = bytes.fromhex(digits)
     except ValueError:
-        try:  # A file cut in the middle of a byte.
-            data = bytes.fromhex(digits.rstrip()[:-1])
-        except ValueError:
-            data = None
-        if data is None or len(data) >= 4 * count:
-            raise ModelError(f"{where} has a value that is not eight hexadecimal digits") from None
+        raise ModelError(f"{where} has a value that is not eight hexadecimal digits") from None
     if len(data) != 4 * count:
         raise ModelError(
             f"{where} declares {count} values but holds {len(data) // 4}. "

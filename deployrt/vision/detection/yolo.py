@@ -187,13 +187,14 @@ class _Yolo(Detector):
         conf_threshold: float | None = None,
         nms_iou_threshold: float | None = None,
         *,
+        im: Any = None,
         input_image: Any = None,
     ) -> DetectionResult:
         """Detect objects in one image. ``input_image`` is FastDeploy's name for it."""
         if image is not None and input_image is not None:
             raise OptionError("Pass the image once: as image or as input_image")
         chosen = input_image if image is None else image
-        return super().predict(chosen, conf_threshold, nms_iou_threshold)
+        return super().predict(chosen, conf_threshold, nms_iou_threshold, im=im)
 
 
 class YOLOv5(_Yolo):

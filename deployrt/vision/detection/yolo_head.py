@@ -126,8 +126,8 @@ def _single_output(
 
     cells = {sum(-(-height // s) * -(-width // s) for s in strides) for strides in _STRIDE_SETS}
     fits_v8 = last in cells and first > 4
-    # A few hundred rows of six are more likely final than a head with unusual anchors.
-    per_cell = [3] if last == 6 and first <= _MOST_FINAL_ROWS else range(2, 7)
+    # Other than three anchors to a cell is rare, so any other reading comes first.
+    per_cell = [3] if fits_v8 or (last == 6 and first <= _MOST_FINAL_ROWS) else range(2, 7)
     fits_v5 = last > 5 and first in {k * count for count in cells for k in per_cell} - cells
     if fits_v5 and fits_v8:  # Only for tiny images.
         is_v8 = classes == v8.classes if classes else family == "YOLOv8"
