@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+FP32_SCORE_TOLERANCE = 0.002
+
 
 @dataclass(frozen=True)
 class Parity:
@@ -32,7 +34,7 @@ def rows_of(result):
     return np.column_stack(columns).astype(np.float64)
 
 
-def compare(actual, expected, nms, score_tolerance=0.002, box_tolerance=0.5):
+def compare(actual, expected, nms, score_tolerance=FP32_SCORE_TOLERANCE, box_tolerance=0.5):
     """``nms`` is the NmsSettings that both sides were made with."""
     actual, expected = rows_of(actual), rows_of(expected)
     score_errors = np.abs(actual[:, None, 1] - expected[None, :, 1])
@@ -63,7 +65,12 @@ def compare(actual, expected, nms, score_tolerance=0.002, box_tolerance=0.5):
 
 
 def assert_parity(
-    actual, expected, nms, score_tolerance=0.002, box_tolerance=0.5, max_edge_share=0.05
+    actual,
+    expected,
+    nms,
+    score_tolerance=FP32_SCORE_TOLERANCE,
+    box_tolerance=0.5,
+    max_edge_share=0.05,
 ):
     """Also fails if more than ``max_edge_share`` of all rows (and over two) need an excuse."""
     parity = compare(actual, expected, nms, score_tolerance, box_tolerance)
@@ -110,7 +117,9 @@ class _Edges:
         for index in np.flatnonzero((others[:, 0] == row[0]) & (others[:, 1] >= score - slack)):
             least, most = self._iou_range(row[2:], others[index, 2:])
             # Two overlapping boxes of all but equal score may be visited in either order.
-            swapped = index in others_lone and abs(others[index, 1] - score) <= slack
+            # A box in the wrong place looks the same, so FP32 results get no such excuse.
+            is_tie = index in others_lone and abs(others[index, 1] - score) <= slack
+            swapped = is_tie and slack > FP32_SCORE_TOLERANCE
             in_doubt = least <= nms.iou_threshold or swapped or index in others_excused
             if most > nms.iou_threshold and in_doubt:
                 return True

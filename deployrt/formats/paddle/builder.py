@@ -145,7 +145,7 @@ class GraphBuilder:
     def finish(self, outputs: dict[str, Tensor]) -> ir.Model:
         for name, tensor in outputs.items():
             value = tensor.value
-            if value.producer() is None or value.is_graph_output():
+            if value.name != name and (value.producer() is None or value.is_graph_output()):
                 value = self.add("Identity", tensor).value
             value.name = name
             self._graph.outputs.append(value)
@@ -182,7 +182,9 @@ def _infer_types(node: ir.Node, inputs: list[Tensor]) -> dict[str, onnx.TypeProt
             and tensor.constant.size <= _MAX_SHAPE_DATA
         ):
             data[name] = onnx.numpy_helper.from_array(tensor.constant, name)
-    types[""] = onnx.TypeProto()
+    # Inference takes an input that is left out only as an empty tensor.
+    types[""] = onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [0])
+    data[""] = onnx.numpy_helper.from_array(np.zeros(0, np.float32))
     return onnx.shape_inference.infer_node_outputs(
         onnx.defs.get_schema(node.op_type, opset),
         ir.serde.serialize_node(node),

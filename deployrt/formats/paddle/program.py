@@ -100,7 +100,7 @@ def check_program(program: Program, file: str) -> None:
     for spec in program.tensors.values():
         check_size(spec.shape, f"The tensor {spec.name!r} in {file}")
     fetched = [output.variable for output in program.outputs]
-    for name in (*program.inputs, *fetched):
+    for name in (*program.inputs, *program.weights, *fetched):
         if name not in program.tensors:
             raise ModelError(f"{file} is damaged: {name!r} is not declared as a tensor")
     for names in (program.inputs, [output.name for output in program.outputs]):

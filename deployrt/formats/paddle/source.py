@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -37,6 +37,7 @@ class PaddleSource(ModelSource):
     ) -> None:
         self._program: Path | bytes
         self._weights: Path | bytes
+        self._refusal: str | None = None  # paddle2onnx is slow to fail, and each backend asks.
         if isinstance(model_file, bytes):
             self.name, self._program, self._weights = "the Paddle model buffer", model_file, b""
             if not model_file:
@@ -68,15 +69,13 @@ class PaddleSource(ModelSource):
         return NetworkInfo(inputs, outputs, cut.nms, notes=cut.notes)
 
     def to_onnx(self) -> ir.Model:
-        from deployrt.formats.paddle.external import convert_with_paddle2onnx
         from deployrt.formats.paddle.image_size import pin_image_size
         from deployrt.formats.paddle.nms_cut import cut_nms
 
         try:
             model = self._convert(cut_nms(self._read().program, self.name).network)
         except UnsupportedModelError as error:
-            with self.as_files() as files:
-                model = convert_with_paddle2onnx(*files, str(error))
+            model = self._convert_externally(str(error))
         return pin_image_size(model)
 
     @contextmanager
@@ -104,6 +103,17 @@ class PaddleSource(ModelSource):
 
         return convert(network, map_weights(network, self._weights, self.name), self.name)
 
+    def _convert_externally(self, our_reason: str) -> ir.Model:
+        from deployrt.formats.paddle.external import convert_with_paddle2onnx
+
+        if self._refusal is None:
+            try:
+                with self.as_files() as files:
+                    return convert_with_paddle2onnx(*files, our_reason)
+            except UnsupportedModelError as error:
+                self._refusal = str(error)
+        raise UnsupportedModelError(self._refusal)
+
     def _weight_files(self, program: Program) -> list[Path]:
         from deployrt.formats.paddle.weights import variable_files
 
@@ -112,9 +122,11 @@ class PaddleSource(ModelSource):
         return variable_files(program, self._weights) if self._weights.is_dir() else [self._weights]
 
     def _one_weights_file(self, program: Program, folder: Path) -> Path:
+        combined = folder / "model.pdiparams"  # paddle2onnx looks only beside the program.
         if isinstance(self._weights, Path) and self._weights.is_file():
-            return self._weights
-        combined = folder / "model.pdiparams"
+            with suppress(OSError):  # Where links are not allowed, it is copied.
+                combined.symlink_to(self._weights)
+                return combined
         with combined.open("wb") as out:
             if isinstance(self._weights, bytes):
                 out.write(self._weights)
