@@ -36,7 +36,8 @@ def _read_tensors(lines: Iterator[str], declared: int, path: Path) -> dict[str, 
     tensors: dict[str, np.ndarray] = {}
     for line in lines:
         name, count, digits = (*line.split(maxsplit=2), "", "")[:3]
-        where = f"{path}: the tensor {shortened(name) if len(name) > 100 else name}"
+        is_plain = len(name) < 100 and name.isprintable()
+        where = f"{path}: the tensor {name if is_plain else shortened(name)}"
         if name in tensors:
             raise ModelError(f"{where} appears twice")
         if len(tensors) == declared:
