@@ -6,7 +6,14 @@ import onnx_ir as ir
 
 from deployrt.errors import UnsupportedModelError
 from deployrt.export.targets import Limits
-from deployrt.graph.editing import attribute, constant, constant_tensor, input_at, is_op
+from deployrt.graph.editing import (
+    attribute,
+    constant,
+    constant_tensor,
+    input_at,
+    is_op,
+    producer_of,
+)
 
 _MAX_NAMED = 5
 
@@ -45,6 +52,6 @@ def _problem(node: ir.Node, limits: Limits) -> str | None:
     if is_op(node, "Conv", "ConvTranspose"):
         for role, value in (("weights", input_at(node, 1)), ("bias", input_at(node, 2))):
             computed = value is not None and constant_tensor(value) is None
-            if computed and value is not None and not is_op(value.producer(), "DequantizeLinear"):
+            if computed and not is_op(producer_of(value), "DequantizeLinear"):
                 return f"computes its {role}, which must be an initializer"
     return None

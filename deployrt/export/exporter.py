@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
+import json
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from deployrt.errors import OptionError, UnsupportedModelError
 from deployrt.export.checks import check_graph
 from deployrt.export.files import check_output, write_pair
-from deployrt.export.network import gives_candidates, input_ranges, network_target, with_nms
+from deployrt.export.network import network_target, with_nms
 from deployrt.export.nms_plan import as_hard_nms
-from deployrt.export.targets import NMS_MODES, Limits, check_choice, find_limits, find_plugin
+from deployrt.export.targets import NMS_MODES, check_choice, find_limits, find_plugin
+from deployrt.export.trtexec import build_command
 from deployrt.formats.onnx.values import describe_model
 from deployrt.graph.adapt import adapt
+from deployrt.graph.precision import FLOAT32_NODES_KEY, PRECISION_KEY, precision_of
 from deployrt.graph.serialize import to_bytes
 from deployrt.log import logger
 from deployrt.ops.nms.settings import NmsSettings
-from deployrt.tensors import ShapeRange, TensorSpec
+from deployrt.tensors import TensorSpec
+from deployrt.vision.detection.base import Detector
 from deployrt.vision.loader import load_spec
+from deployrt.vision.pipeline.inputs import Inputs
 from deployrt.vision.sidecar import sidecar_bytes, sidecar_path
 from deployrt.vision.spec import DetectorSpec
-
-if TYPE_CHECKING:
-    from deployrt.vision.detection.base import Detector
 
 
 @dataclass(frozen=True)
@@ -77,67 +78,69 @@ def export_model(
     plugin = find_plugin(limits, plugin) if nms == "trt-plugin" else None
 
     spec, path = _spec_of(model), Path(output)
-    name = spec.model.source.name
     check_output(path, spec.model.source)
-    _check_batch(spec, batch_size)
-    notes = []
-    if conf_threshold is not None:
-        spec = _with_settings(spec, score_threshold=conf_threshold, post_threshold=conf_threshold)
+    graph_target = network_target(spec, limits, batch_size, half=fp16 and limits.typed)
     spec = _with_settings(
-        spec, iou_threshold=nms_iou_threshold, nms_top_k=nms_top_k, keep_top_k=keep_top_k
+        spec,
+        score_threshold=conf_threshold,
+        post_threshold=conf_threshold if spec.nms.method == "matrix" else None,
+        iou_threshold=nms_iou_threshold,
+        nms_top_k=nms_top_k,
+        keep_top_k=keep_top_k,
     )
+    notes = []
     if hard_nms and spec.nms.method == "matrix":
         settings, note = as_hard_nms(spec.nms)
         spec = replace(spec, nms=settings)
         notes.append(note)
-    if fp16 and not limits.typed:
-        notes.append(f"The graph stays FP32: {target} takes FP16 as a builder flag (--fp16).")
-    half = fp16 and limits.typed
-    graph_target = replace(network_target(spec, limits, batch_size), half=half)
+    if nms_iou_threshold is not None and spec.nms.method != "hard":
+        notes.append("The IoU threshold has no effect: only hard NMS has one.")
 
-    if nms != "none" and gives_candidates(spec):
+    if nms != "none" and spec.head.candidates:
         graph, plan = with_nms(spec, limits, graph_target, plugin)
         spec, plugin = replace(spec, nms=plan.settings), plan.plugin
         notes += plan.notes
     else:
         notes += _without_nms(spec, nms)
         graph = adapt(spec.model.source.to_onnx(), graph_target)
-    notes += check_graph(graph, limits, name)
+    notes += check_graph(graph, limits, spec.model.source.name)
+    precision = graph.metadata_props[PRECISION_KEY] = precision_of(graph)
+    if fp16 and precision != "fp16":
+        by_flag = (
+            f"{target} takes FP16 as a builder flag. Boxes are less exact unless the builder also "
+            "keeps the float32_nodes of the JSON file in FP32"
+        )
+        notes.append(f"The graph stays FP32: {'no layer converts' if limits.typed else by_flag}.")
 
-    info, data = describe_model(graph, name), to_bytes(graph)
-    precision = "fp16" if half else "fp32"
-    ranges = input_ranges(spec, None if batch_size == -1 else batch_size)
-    command = _trtexec(
-        path, limits, fp16, {t.name: ranges[t.name] for t in info.inputs if not t.is_static}
-    )
-    details = {"target": target, "device": device, "precision": precision, "nms_mode": nms}
-    write_pair(
-        path, data, sidecar_bytes(spec, data, info, {**details, "plugin": plugin, "notes": notes})
-    )
+    info, data = describe_model(graph, str(path)), to_bytes(graph)
+    details = {
+        "target": target,
+        "device": device,
+        "precision": precision,
+        "nms_mode": nms,
+        "plugin": plugin,
+        "notes": notes,
+        "float32_nodes": json.loads(graph.metadata_props[FLOAT32_NODES_KEY]),
+    }
+    write_pair(path, data, sidecar_bytes(spec, data, info, details))
     for note in notes:
         logger.warning(note)
     return Export(
-        path,
-        sidecar_path(path),
-        info.inputs,
-        info.outputs,
-        spec.nms,
-        precision,
-        tuple(notes),
-        command,
+        model_file=path,
+        sidecar_file=sidecar_path(path),
+        inputs=info.inputs,
+        outputs=info.outputs,
+        nms=spec.nms,
+        precision=precision,
+        notes=tuple(notes),
+        trtexec=build_command(path, limits, fp16, info.inputs, Inputs(spec).ranges()),
     )
 
 
-def _spec_of(model: object) -> DetectorSpec:
+def _spec_of(model: str | os.PathLike[str] | Detector | DetectorSpec) -> DetectorSpec:
     if isinstance(model, DetectorSpec):
         return model
-    if isinstance(model, (str, os.PathLike)):
-        return load_spec(model)
-    from deployrt.vision.detection.base import Detector
-
-    if isinstance(model, Detector):
-        return replace(model.spec, nms=model.nms, preprocessing=model.preprocessing)
-    raise OptionError(f"Give a model's path or name, or a detector, not a {type(model).__name__}")
+    return model.spec if isinstance(model, Detector) else load_spec(model)
 
 
 def _with_settings(spec: DetectorSpec, **given: float | None) -> DetectorSpec:
@@ -149,21 +152,8 @@ def _with_settings(spec: DetectorSpec, **given: float | None) -> DetectorSpec:
     return replace(spec, nms=settings)
 
 
-def _check_batch(spec: DetectorSpec, batch_size: int | None) -> None:
-    if batch_size is None:
-        return
-    if type(batch_size) is not int or not (batch_size == -1 or 0 < batch_size < 2**31):
-        raise OptionError(f"The batch size must be above 0, or -1 for any, not {batch_size!r}")
-    for tensor in spec.model.info.inputs:
-        if tensor.shape[0] not in (-1, batch_size):
-            raise OptionError(
-                f"{spec.model.source.name} fixes the batch size of {tensor.name!r} at "
-                f"{tensor.shape[0]}. Export it from its framework with an open batch size first."
-            )
-
-
 def _without_nms(spec: DetectorSpec, mode: str) -> list[str]:
-    if gives_candidates(spec) or (mode == "none" and spec.head.layout == "levels"):
+    if spec.head.candidates or (mode == "none" and spec.head.layout == "levels"):
         return []
     name = spec.model.source.name
     if spec.head.layout == "levels":
@@ -176,18 +166,3 @@ def _without_nms(spec: DetectorSpec, mode: str) -> list[str]:
             f"{name} picks its final boxes itself, so no plugin fits. Use the NMS mode none."
         )
     return ["The model picks its final boxes itself. That part, and its outputs, stay as they are."]
-
-
-def _trtexec(
-    path: Path, limits: Limits, fp16: bool, open_inputs: dict[str, ShapeRange | None]
-) -> tuple[str, ...]:
-    if not limits.is_tensorrt:
-        return ()
-    words = ["trtexec", f"--onnx={path}", f"--saveEngine={path.with_suffix('.engine')}"]
-    if fp16 and limits.name != "tensorrt-11":
-        words.append("--stronglyTyped" if limits.typed else "--fp16")
-    bounded = {name: known for name, known in open_inputs.items() if known}
-    for end in ("min", "opt", "max") if bounded else ():
-        shapes = (f"{name}:{'x'.join(map(str, getattr(r, end)))}" for name, r in bounded.items())
-        words.append(f"--{end}Shapes={','.join(shapes)}")
-    return tuple(words)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import get_args
 
 import onnx
 import onnx_ir as ir
 
-from deployrt.errors import UnsupportedModelError
+from deployrt.errors import OptionError, UnsupportedModelError
 from deployrt.export.candidates import boxes_and_scores, count_candidates, eligible
 from deployrt.export.nms_plan import NmsPlan, plan_nms
 from deployrt.export.onnx_nms import add_onnx_nms
@@ -17,42 +16,31 @@ from deployrt.export.targets import Limits
 from deployrt.graph.adapt import adapt
 from deployrt.graph.editing import Builder, fresh_name, opset_of
 from deployrt.graph.target import Target
-from deployrt.ops.nms.candidates import CandidateLayout
-from deployrt.tensors import Shape, ShapeRange, TensorSpec
+from deployrt.vision.pipeline.inputs import Inputs
 from deployrt.vision.spec import DetectorSpec
 
 OUTPUT_NAMES = ("num_detections", "detection_boxes", "detection_scores", "detection_classes")
 
 
-def gives_candidates(spec: DetectorSpec) -> bool:
-    return spec.head.layout in get_args(CandidateLayout)
-
-
-def input_ranges(spec: DetectorSpec, batch: int | None) -> dict[str, ShapeRange | None]:
-    """The shapes that the preprocessing makes, by input name; ``None`` where it sets no bound."""
-    canvases = spec.preprocessing.canvas_range()
-
-    def range_of(tensor: TensorSpec) -> ShapeRange | None:
-        count = batch or max(tensor.shape[0], 1)
-        if len(tensor.shape) != 4:
-            return ShapeRange.fixed((count, 2))
-        if canvases is None:
-            return None
-        first = spec.preprocessing.channels_first
-        return ShapeRange(*((count, 3, *size) if first else (count, *size, 3) for size in canvases))
-
-    return {tensor.name: range_of(tensor) for tensor in spec.model.info.inputs}
-
-
-def network_target(spec: DetectorSpec, limits: Limits, batch: int | None) -> Target:
+def network_target(spec: DetectorSpec, limits: Limits, batch: int | None, half: bool) -> Target:
     """``batch`` is -1 to leave it open, and ``None`` for the model's own, or else 1."""
-    shapes = []
-    for tensor, known in zip(
-        spec.model.info.inputs, input_ranges(spec, None).values(), strict=True
-    ):
-        rest = known.pattern[1:] if known else (-1, -1, -1)
-        shapes.append((tensor.name, (batch or max(tensor.shape[0], 1), *rest)))
-    return Target(limits.lower_ops, limits.max_opset, input_shapes=tuple(shapes))
+    inputs, name = Inputs(spec), spec.model.source.name
+    tensors, ranges = (inputs.image, *inputs.sizes), inputs.ranges()
+    fixed = [tensor for tensor in tensors if tensor.shape[0] >= 0]
+    if batch is None:
+        batch = fixed[0].shape[0] if fixed else 1
+    if type(batch) is not int or not (batch == -1 or 0 < batch < 2**31):
+        raise OptionError(f"The batch size must be above 0, or -1 for any, not {batch!r}")
+    for tensor in fixed:
+        if tensor.shape[0] != batch:
+            raise OptionError(
+                f"{name} fixes the batch size of {tensor.name!r} at {tensor.shape[0]}. "
+                "Export it from its framework with an open batch size first."
+            )
+    shapes = tuple(
+        (t.name, (batch, *(ranges[t.name].pattern if ranges else t.shape)[1:])) for t in tensors
+    )
+    return Target(limits.lower_ops, limits.max_opset, half, shapes)
 
 
 def with_nms(
@@ -106,9 +94,8 @@ def _counts(spec: DetectorSpec, outputs: list[ir.Value], target: Target) -> tupl
     counts = count_candidates(spec.head.layout, outputs)
     if min(counts) < 1:
         # The anchors follow the image's size. A top-k must fit the fewest.
-        ranges = input_ranges(spec, None)
-        smallest: list[tuple[str, Shape]] = [(name, r.min) for name, r in ranges.items() if r]
-        model = adapt(spec.model.source.to_onnx(), replace(target, input_shapes=tuple(smallest)))
+        smallest = tuple((name, known.min) for name, known in Inputs(spec).ranges().items())
+        model = adapt(spec.model.source.to_onnx(), replace(target, input_shapes=smallest))
         counts = count_candidates(spec.head.layout, _head_outputs(model, spec))
     if min(counts) < 1:
         raise UnsupportedModelError(

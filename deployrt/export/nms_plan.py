@@ -69,8 +69,10 @@ def plan_nms(
         _fit_efficient(plan, limits)
     else:
         _fit_operators(plan, limits)
-    if plan.plugin and limits.name == "tensorrt-11":
-        plan.notes.append("TensorRT-RTX has no plugins: for it, use the NMS mode none.")
+    if plan.settings.method == "hard" and limits.name == "tensorrt-11":
+        plan.notes.append(
+            "TensorRT-RTX builds neither plugins nor NonMaxSuppression. For it, use the mode none."
+        )
     return plan
 
 

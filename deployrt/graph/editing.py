@@ -83,6 +83,10 @@ def constant(value: ir.Value | None) -> np.ndarray | None:
     return None if tensor is None else tensor.numpy()
 
 
+def producer_of(value: ir.Value | None) -> ir.Node | None:
+    return None if value is None else value.producer()
+
+
 def sizes(value: ir.Value | None) -> tuple[int, ...] | None:
     """A value's shape with -1 for what is unknown, or ``None`` if even the rank is."""
     if value is None or value.shape is None:
@@ -106,7 +110,8 @@ def fresh_name(graph: ir.Graph, wanted: str) -> str:
     if "deployrt.names" not in graph.meta:
         graphs = [graph, *graph.subgraphs()]
         names = {value.name for g in graphs for value in (*g.inputs, *g.initializers.values())}
-        names.update(item.name for node in graph.all_nodes() for item in (node, *node.outputs))
+        for node in graph.all_nodes():
+            names.update([node.name, *(value.name for value in node.outputs)])
         graph.meta["deployrt.names"] = dict.fromkeys(names, 0)
     taken = graph.meta["deployrt.names"]
     name = wanted

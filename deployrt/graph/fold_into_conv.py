@@ -29,7 +29,7 @@ def _fold_followers(model: ir.Model, conv: ir.Node) -> bool:
     weight = constant_tensor(input_at(conv, 1))
     if weight is None or weight.dtype != ir.DataType.FLOAT or len(weight.shape) < 3:
         return False
-    shape = weight.shape.numpy()
+    shape = tuple(weight.shape.numpy())
     bias = np.zeros(shape[0]) if input_at(conv, 2) is None else constant(conv.inputs[2])
     if bias is None or bias.shape != shape[:1]:
         return False
@@ -65,7 +65,7 @@ def _as_affine(node: ir.Node, source: ir.Value, weight_shape: tuple[int, ...]) -
     operand = constant_tensor(node.inputs[1 if comes_first else 0])
     if operand is None or len(operand.shape) > rank:
         return None
-    aligned = (1,) * (rank - len(operand.shape)) + operand.shape.numpy()
+    aligned = (1,) * (rank - len(operand.shape)) + tuple(operand.shape.numpy())
     if operand.size != aligned[1] or operand.size not in (1, channels):
         return None
     values = np.broadcast_to(operand.numpy().astype(np.float64).ravel(), channels)

@@ -30,7 +30,10 @@ def lower_ops(model: ir.Model, op_types: Collection[str]) -> bool:
     """Replace each node of these types, in subgraphs too."""
     # GridSample raises the graph to opset 16, which is only a small step from 13.
     use_grid_sample = "GridSample" not in op_types and opset_of(model) >= 13
-    rules = {**_RULES, "DeformConv": partial(lower_deform_conv, use_grid_sample=use_grid_sample)}
+    rules: dict[str, Lowering] = {
+        **_RULES,
+        "DeformConv": partial(lower_deform_conv, use_grid_sample=use_grid_sample),
+    }
     nodes = [node for node in model.graph.all_nodes() if is_op(node, *op_types)]
     for node in nodes:
         if node.op_type not in rules:

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import onnx_ir as ir
 
-from deployrt.graph.editing import constant_tensor, input_at, is_op, sizes
+from deployrt.graph.editing import constant_tensor, input_at, is_op, producer_of, sizes
 
 FLOAT32_NODES_KEY = "deployrt.float32_nodes"  # In metadata_props, as a JSON list.
+PRECISION_KEY = "deployrt.precision"  # In the metadata_props of an export.
 
 _LAYERS = ("Conv", "ConvTranspose", "DeformConv", "Gemm", "MatMul", "Einsum", "GRU", "LSTM", "RNN")
 _REARRANGING = ("Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Cast")
@@ -40,6 +41,14 @@ def float32_nodes(model: ir.Model) -> set[str]:
     }
 
 
+def precision_of(model: ir.Model) -> str:
+    """What a graph's layers compute in, whatever its inputs' types."""
+    layers = (node for node in model.graph if is_op(node, *_LAYERS))
+    return (
+        "fp16" if any(node.outputs[0].dtype == ir.DataType.FLOAT16 for node in layers) else "fp32"
+    )
+
+
 def _is_learned(node: ir.Node) -> bool:
     if not is_op(node, *_LAYERS):
         return False
@@ -49,9 +58,9 @@ def _is_learned(node: ir.Node) -> bool:
     if is_op(node, "MatMul") and weight.shape.numpy() == (4, 4):
         return False  # Turns centres and sizes into corners.
     # The mean of a distribution over distances is written as a layer with one output.
-    source = node.inputs[0] and node.inputs[0].producer()
+    source = producer_of(node.inputs[0])
     while source is not None and is_op(source, *_REARRANGING):
-        source = source.inputs[0] and source.inputs[0].producer()
+        source = producer_of(source.inputs[0])
     return not (is_op(source, "Softmax") and weight.size == max(weight.shape.numpy(), default=1))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import io
+from typing import Any
 
 import onnx
 import onnx_ir as ir
@@ -26,7 +27,7 @@ def to_bytes(model: ir.Model) -> bytes:
     length = len(graph) + sum(len(head) for head, _ in weights)
     length += sum(data.nbytes for _, data in weights if data is not None)
     head = outline.SerializeToString(deterministic=True)
-    head += _field_header(onnx.ModelProto.GRAPH_FIELD_NUMBER, length)
+    head += _field_header(onnx.ModelProto, "graph", length)
     if len(head) + length > MAX_MODEL_BYTES:
         raise UnsupportedModelError(
             f"The model takes {length / 2**30:.1f} GiB, and one ONNX file holds at most 2 GiB"
@@ -65,15 +66,15 @@ def _split(value: ir.Value) -> tuple[bytes, ir.TensorProtocol | None]:
         head, data = proto.SerializeToString(), None
     else:
         proto = onnx.TensorProto(name=value.name, data_type=tensor.dtype, dims=tensor.shape.numpy())
-        raw_header = _field_header(onnx.TensorProto.RAW_DATA_FIELD_NUMBER, tensor.nbytes)
+        raw_header = _field_header(onnx.TensorProto, "raw_data", tensor.nbytes)
         head, data = proto.SerializeToString() + raw_header, tensor
     length = len(head) + (0 if data is None else data.nbytes)
-    return _field_header(onnx.GraphProto.INITIALIZER_FIELD_NUMBER, length) + head, data
+    return _field_header(onnx.GraphProto, "initializer", length) + head, data
 
 
-def _field_header(number: int, length: int) -> bytes:
+def _field_header(message: Any, field: str, length: int) -> bytes:
     """The tag and the varint that start a length-delimited field numbered below 16."""
-    header = bytearray([number << 3 | 2])
+    header = bytearray([message.DESCRIPTOR.fields_by_name[field].number << 3 | 2])
     while length > 0x7F:
         header.append(length & 0x7F | 0x80)
         length >>= 7

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 
 import onnx
 import onnx_ir as ir
@@ -41,7 +42,7 @@ class Shapes:
         if value not in self._dims:
             tensor = constant_tensor(value)
             if tensor is not None:
-                value.shape, value.dtype = ir.Shape(tensor.shape.dims), tensor.dtype
+                value.shape, value.dtype = ir.Shape(tensor.shape.numpy()), tensor.dtype
             declared = sizes(value)
             if declared is None:
                 return None
@@ -141,9 +142,9 @@ def _share_input_types(node: ir.Node, schema: onnx.defs.OpSchema) -> None:
     if not schema.inputs or all(value is None or value.type for value in node.inputs):
         return
     operands = [(formal(schema.inputs, i).type_str, v) for i, v in enumerate(node.inputs) if v]
-    types = {kind: value.type for kind, value in operands if value.type}
+    types = {kind: v.type for kind, v in operands if isinstance(v.type, ir.TensorType)}
     for kind, value in operands:
-        if value.type is None and isinstance(types.get(kind), ir.TensorType):
+        if value.type is None and kind in types:
             value.dtype = types[kind].dtype
 
 
@@ -177,7 +178,7 @@ def _reshaped(source: Dims | None, requested: Dims) -> Dims:
     return tuple(dims)
 
 
-def _quotient(whole: Dims, part: list[Dim]) -> Dim:
+def _quotient(whole: Dims, part: Sequence[Dim]) -> Dim:
     """The size that makes ``part`` hold as many elements as ``whole``, if it can be named."""
     numbers = [math.prod(d for d in dims if isinstance(d, int)) for dims in (whole, part)]
     names = [Counter(d for d in dims if isinstance(d, str)) for dims in (whole, part)]

@@ -105,7 +105,8 @@ def test_a_cycle_is_a_model_error():
 
 def chain(layers, channels):
     body = " ".join(
-        f"c{i} = Conv(v{i}, w{i}) n{i} = BatchNormalization(c{i}, b, b, b, b) v{i + 1} = HardSwish(n{i})"
+        f"c{i} = Conv(v{i}, w{i}) n{i} = BatchNormalization(c{i}, b, b, b, b) "
+        f"v{i + 1} = HardSwish(n{i})"
         for i in range(layers)
     )
     return parse(

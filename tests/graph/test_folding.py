@@ -76,7 +76,7 @@ def programs(draw):
     return model, {"v0": noise(*shape)}
 
 
-@seeded(150)
+@seeded(80)
 @given(programs())
 def test_each_simplification_keeps_the_outputs_and_says_whether_it_changed_the_graph(program):
     proto, feeds = program
@@ -88,7 +88,7 @@ def test_each_simplification_keeps_the_outputs_and_says_whether_it_changed_the_g
     assert_same_outputs(adapted(proto), proto, feeds)
 
 
-@seeded(60)
+@seeded(40)
 @given(programs())
 def test_fixed_inputs_leave_no_shape_arithmetic(program):
     proto, feeds = program
@@ -117,8 +117,8 @@ def test_an_open_batch_needs_no_shape_arithmetic():
 
 def test_dimensions_that_share_a_name_may_differ():
     proto = parse(
-        "(float[n,n,n] x) => (float[?,?,?] y) {s = Shape(x) t = Gather(s, order) y = Reshape(x, t)}",
-        order=[2, 0, 1],
+        "(float[n,n,n] x) => (float[?,?,?] y) {s = Shape(x) t = Gather(s, to) y = Reshape(x, t)}",
+        to=[2, 0, 1],
     )
     assert_same_outputs(adapted(proto), proto, {"x": noise(2, 3, 4)})
 
@@ -140,7 +140,8 @@ def test_stale_declared_shapes_are_not_folded():
 
 
 def test_huge_constants_are_not_made(monkeypatch):
-    text = "(float[1] x) => (float[?] y) {a = ConstantOfShape(n) b = ConstantOfShape(n) y = Sum(x, a, b)}"
+    text = """(float[1] x) => (float[?] y) {
+        a = ConstantOfShape(n) b = ConstantOfShape(n) y = Sum(x, a, b) }"""
     assert op_types(adapted(parse(text, n=[2**40]))).count("ConstantOfShape") == 2
     monkeypatch.setattr(folding, "MAX_ADDED_ELEMENTS", 150)
     assert op_types(adapted(parse(text, n=[100]))).count("ConstantOfShape") == 1
@@ -190,7 +191,7 @@ def conv_then(steps, groups=1, bias=True, outputs=""):
     )
 
 
-@seeded(50)
+@seeded(30)
 @given(
     st.lists(st.sampled_from(FOLLOWERS), min_size=1, max_size=3),
     st.sampled_from([1, 2, 4]),

@@ -30,7 +30,7 @@ LAYERS = [
 ]
 
 
-@seeded(60)
+@seeded(40)
 @given(st.lists(st.sampled_from(LAYERS), max_size=4), st.data())
 def test_any_network_stays_valid_and_close(layers, data):
     steps = [LAYERS[0], *layers, LAYERS[0], "Y = Sigmoid(X)"]

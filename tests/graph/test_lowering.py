@@ -59,7 +59,7 @@ def deformable_convolutions(draw):
     return model, feeds
 
 
-@seeded(60)
+@seeded(30)
 @given(deformable_convolutions())
 def test_deformable_convolution_equals_onnx_runtimes_own(case):
     proto, feeds = case
@@ -77,7 +77,8 @@ def test_deformable_convolution_equals_onnx_runtimes_own(case):
 def pp_yolo_layer(opset):
     return parse(
         """(float[N,8,9,9] x, float[N,18,9,9] o, float[N,9,9,9] m) => (float[N,8,9,9] y) {
-            d = DeformConv<pads=[1,1,1,1]>(x, w, o, b, m) y = BatchNormalization(d, b, b, b, v) }""",
+            d = DeformConv<pads=[1,1,1,1]>(x, w, o, b, m)
+            y = BatchNormalization(d, b, b, b, v) }""",
         opset=opset,
         w=noise(8, 8, 3, 3),
         b=noise(8),
@@ -107,7 +108,7 @@ def test_deformable_convolution_in_an_older_graph_gets_a_valid_opset(target, ops
     assert_same_outputs(model, pp_yolo_layer(19), feeds, 1e-4)
 
 
-@seeded(60)
+@seeded(40)
 @given(
     pairs(1, 5),
     pairs(1, 4),

@@ -1,0 +1,36 @@
+"""The trtexec command that builds an exported model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from deployrt.export.targets import Limits
+from deployrt.tensors import ShapeRange, TensorSpec
+
+SUGGESTED_MAX_BATCH = 8
+
+
+def build_command(
+    model: Path,
+    limits: Limits,
+    fp16: bool,
+    inputs: Sequence[TensorSpec],
+    ranges: Mapping[str, ShapeRange],
+) -> tuple[str, ...]:
+    """``ranges`` are the shapes that the preprocessing makes, where it has bounds."""
+    if not limits.is_tensorrt:
+        return ()
+    words = ["trtexec", f"--onnx={model}", f"--saveEngine={model.with_suffix('.engine')}"]
+    if fp16 and limits.name != "tensorrt-11":  # Which always follows the graph's types.
+        words.append("--stronglyTyped" if limits.typed else "--fp16")
+    open_inputs = [tensor for tensor in inputs if not tensor.is_static and tensor.name in ranges]
+    for end, open_batch in (("min", 1), ("opt", 1), ("max", SUGGESTED_MAX_BATCH)):
+        shapes = []
+        for tensor in open_inputs:
+            batch = open_batch if tensor.shape[0] < 0 else tensor.shape[0]
+            sizes = (batch, *getattr(ranges[tensor.name], end)[1:])
+            shapes.append(f"{tensor.name}:{'x'.join(map(str, sizes))}")
+        if shapes:
+            words.append(f"--{end}Shapes={','.join(shapes)}")
+    return tuple(words)
