@@ -117,7 +117,7 @@ class _Predictor:
             raise ModelError(f"{self._source.name} has changed since it was loaded. Load it again.")
         with self._source.as_files() as files:
             self._outputs = files.network.outputs
-            self.max_batch = 1 if files.network.is_for_one_image() else None
+            self.max_batch = 1 if files.network.pinned_batch() else None
             paths = {"program": str(files.program_file), "weights": str(files.weights_file)}
             process = PaddleProcess(show_log=self._settings["enable_log_info"])
             try:

@@ -45,7 +45,7 @@ def _load(settings: Mapping[str, Any]) -> Any:
         config.set_mkldnn_cache_capacity(settings["mkldnn_cache_size"])
     elif not settings["gpu"]:
         config.disable_mkldnn()
-    # Paddle 3 has this pass only for the .pdmodel format, and fails if asked otherwise.
+    # This pass exists only for the .pdmodel format.
     if settings["enable_memory_optimize"] and not settings["program"].endswith(".json"):
         config.enable_memory_optim()
     if not settings["enable_log_info"]:

@@ -20,6 +20,7 @@ _CONVERSION_FAULTS = (
     LookupError,
     TypeError,
     ArithmeticError,
+    ir.serde.SerdeError,
     onnx.checker.ValidationError,
     onnx.shape_inference.InferenceError,
 )
@@ -32,12 +33,12 @@ def convert(program: Program, weights: Mapping[str, np.ndarray], file: str) -> i
         raise UnsupportedModelError(
             f"{file} uses operators that deployrt cannot convert: {', '.join(unknown)}"
         )
-    if program.is_for_one_image():
+    if program.pinned_batch():
         try:
             return _Conversion(program, weights, file, free_batch=True).run()
         except UnsupportedModelError:
             pass  # The batch is built in too deeply, so it stays as it was exported.
-    return _Conversion(program, weights, file, free_batch=False).run()
+    return _Conversion(program.with_batch_pinned(), weights, file, free_batch=False).run()
 
 
 class _Conversion:

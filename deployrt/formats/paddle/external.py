@@ -81,7 +81,11 @@ def _adopt_interface(graph: ir.Graph, network: Program) -> bool:
     if set(inputs) != set(network.inputs) or len(graph.outputs) != len(network.outputs):
         return False
     graph.inputs.clear()
-    graph.inputs.extend(inputs[name] for name in network.inputs)
+    for spec in network.with_batch_pinned().input_specs():
+        value = inputs[spec.name]
+        if value.shape is not None and spec.shape and spec.shape[0] > 0:
+            value.shape = ir.Shape([spec.shape[0], *value.shape[1:]])
+        graph.inputs.append(value)
     for value, output in zip(graph.outputs, network.outputs, strict=True):
         value.name = output.name
     return True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from deployrt.errors import ModelError
@@ -57,14 +57,26 @@ class Program:
         """Whether an input's first axis is known to count the same thing as the others'."""
         return input_name in _PER_IMAGE_INPUTS or len(self.inputs) == 1
 
-    def is_for_one_image(self) -> bool:
-        """Whether the export fixed a batch of one, in an input or (PicoDet) in its raw outputs."""
-        first_sizes = {spec.shape[:1] for spec in self.input_specs()}
-        if not all(map(self.has_batch_axis, self.inputs)) or not first_sizes <= {(1,), (-1,)}:
-            return False
-        return (1,) in first_sizes or (
-            "image" in self.inputs and all(out.shape[:1] == (1,) for out in self.output_specs())
-        )
+    def pinned_batch(self) -> int | None:
+        """The batch that the export built in, where it may well take any.
+
+        PaddleDetection pins it in all inputs, in all but the image, or in PicoDet's raw outputs.
+        """
+        specs = self.input_specs()
+        if not all(spec.shape and self.has_batch_axis(spec.name) for spec in specs):
+            return None
+        sizes = {spec.shape[0] for spec in specs}
+        if sizes == {1} or (len(sizes) == 2 and -1 in sizes):
+            return max(sizes)
+        for_one = all(spec.shape[:1] == (1,) for spec in self.output_specs())
+        return 1 if sizes == {-1} and "image" in self.inputs and for_one else None
+
+    def with_batch_pinned(self) -> Program:
+        """The program with its pinned batch, if it has one, declared in every input."""
+        if not (batch := self.pinned_batch()):
+            return self
+        inputs = {s.name: replace(s, shape=(batch, *s.shape[1:])) for s in self.input_specs()}
+        return replace(self, tensors=self.tensors | inputs)
 
     def live_operators(self) -> list[Operator]:
         """The operators that the outputs depend on, in order."""

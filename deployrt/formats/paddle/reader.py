@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from deployrt.errors import ModelError
@@ -13,6 +15,14 @@ MAX_PROGRAM_BYTES = 64 << 20
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*[{\[]\s*["{}\]]')
 _WEIGHTS_START = bytes(16)
 _PICKLE_START = re.compile(rb"\x80[\x02-\x05]")
+_PARSING_FAULTS = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+)
 
 
 class ProgramFile:
@@ -22,18 +32,26 @@ class ProgramFile:
         self._data = _read_bytes(file, name)
         self._format = pir if _JSON_START.match(self._data) else pdmodel
         self.suffix: str = self._format.SUFFIX
-        try:
+        self._name = name
+        with self._reporting_damage():
             self.program: Program = self._format.read(self._data)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            reason = error if isinstance(error, ValueError) else "its structure is broken"
-            raise ModelError(
-                f"{name} is damaged or is not a Paddle program: {reason}. Copy or export it again."
-            ) from error
         check_program(self.program, name)
 
     def rewritten(self, part: Program) -> bytes:
         """A file of the same format that computes the outputs of ``part``."""
-        return self._data if part is self.program else self._format.rewrite(self._data, part)
+        with self._reporting_damage():
+            return self._data if part is self.program else self._format.rewrite(self._data, part)
+
+    @contextmanager
+    def _reporting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except _PARSING_FAULTS as error:
+            reason = error if isinstance(error, ValueError) else "its structure is broken"
+            raise ModelError(
+                f"{self._name} is damaged or is not a Paddle program: {reason}. "
+                "Copy or export it again."
+            ) from error
 
 
 def _read_bytes(file: Path | bytes, name: str) -> bytes:

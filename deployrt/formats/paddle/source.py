@@ -65,7 +65,10 @@ class PaddleSource(ModelSource):
             graph = self._convert(cut.network).graph
             inputs, outputs = _specs(graph.inputs), _specs(graph.outputs)
         except UnsupportedModelError:  # The other routes keep the shapes that it declares.
-            inputs, outputs = cut.network.input_specs(), cut.network.output_specs()
+            inputs, outputs = (
+                cut.network.with_batch_pinned().input_specs(),
+                cut.network.output_specs(),
+            )
         return NetworkInfo(inputs, outputs, cut.nms, notes=cut.notes)
 
     def to_onnx(self) -> ir.Model:

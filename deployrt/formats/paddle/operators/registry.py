@@ -27,7 +27,7 @@ class Call:
     inputs: dict[str, list[Tensor]]
     attributes: dict[str, Any]
     declared: list[TensorSpec]  # The results, as the program declares them.
-    free_batch: bool  # The program was exported for one image, and is to take any number.
+    free_batch: bool  # The export pinned the batch, and the graph is to take any.
 
     def __getitem__(self, slot: str) -> Tensor:
         return self.inputs[slot][0]

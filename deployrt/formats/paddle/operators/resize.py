@@ -31,7 +31,7 @@ def interpolate(graph: GraphBuilder, op: Call) -> Tensor:
         if not scaled:
             raise ValueError("it scales an image of unknown size by a fraction")
         sizes = list(scaled)
-    height, width = sizes or (op.attributes["out_h"], op.attributes["out_w"])
+    height, width = sizes or op.sizes(graph, "out_h") + op.sizes(graph, "out_w")
     target = [graph.size(x, 0), graph.size(x, 1), height, width]
     shape = graph.dims(target)
     return graph.add(
