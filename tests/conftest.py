@@ -11,6 +11,7 @@ def session_cache(tmp_path_factory):
     """Keep tests out of the user's cache, and let them share conversions."""
     base = tmp_path_factory.getbasetemp()
     root = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "deployrt-cache"
+    root = Path(os.environ.get("DEPLOYRT_TEST_CACHE", root))  # To keep slow engine builds.
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DEPLOYRT_CACHE_DIR", str(root))
         yield root

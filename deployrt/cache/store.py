@@ -90,7 +90,9 @@ class Cache:
             return None
         return payload if header["facts"] == dict(facts) else None
 
-    def put(self, kind: str, key: str, payload: bytes, label: str, facts: Facts = _NO_FACTS) -> None:
+    def put(
+        self, kind: str, key: str, payload: bytes, label: str, facts: Facts = _NO_FACTS
+    ) -> None:
         if self.root is None:
             return
         path = self._path(kind, key)

@@ -20,10 +20,11 @@ struct Frame {
 __device__ inline int clamp_index(int index, int size) { return min(max(index, 0), size - 1); }
 
 // The source pixel at or before the centre of an output pixel, and the distance past it.
+// Real is the precision in which OpenCV holds that centre.
+template <typename Real>
 __device__ inline int locate(int position, double step, float* fraction) {
-  float centre = (float)((position + 0.5) * step - 0.5);
-  float before = floorf(centre);
-  *fraction = centre - before;
+  Real centre = (Real)((position + 0.5) * step - 0.5), before = floor(centre);
+  *fraction = (float)(centre - before);
   return (int)before;
 }
 
@@ -35,7 +36,7 @@ __device__ inline void read_pixel(const Frame& frame, int y, int x, float* bgr) 
 // OpenCV's 8-bit bilinear resize works in 11-bit fixed point. This rounds as it does.
 __device__ inline void sample_linear(const Frame& frame, int y, int x, float* bgr) {
   float fy, fx;
-  int y0 = locate(y, frame.step_y, &fy), x0 = locate(x, frame.step_x, &fx);
+  int y0 = locate<float>(y, frame.step_y, &fy), x0 = locate<float>(x, frame.step_x, &fx);
   if (x0 < 0 || x0 >= frame.width - 1) fx = 0;
   int left_weight = (int)rintf((1 - fx) * 2048), right_weight = (int)rintf(fx * 2048);
   long long left = clamp_index(x0, frame.width) * frame.pixel_stride;
@@ -64,7 +65,7 @@ __device__ inline void cubic_weights(float t, float* weights) {
 
 __device__ inline void sample_cubic(const Frame& frame, int y, int x, float* bgr) {
   float fy, fx, down[4], across[4];
-  int y0 = locate(y, frame.step_y, &fy), x0 = locate(x, frame.step_x, &fx);
+  int y0 = locate<double>(y, frame.step_y, &fy), x0 = locate<double>(x, frame.step_x, &fx);
   cubic_weights(fy, down);
   cubic_weights(fx, across);
   float sums[3] = {0, 0, 0};

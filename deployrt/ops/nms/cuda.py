@@ -18,16 +18,21 @@ from deployrt.ops.nms.settings import NmsSettings
 from deployrt.tensors import Shape
 
 SOURCE = Path(__file__).with_name("nms.cu")
-_JOB = struct.Struct("<9Q 17i 6f 4x")
+_JOB = struct.Struct("<9Q 18i 6f")
 _MAPPING = struct.Struct("<4f 2i")
 _METHODS = ("hard", "matrix", "none")
 _HEADER_WORDS, _ROW_WORDS = 2, 6
 _ROWS_DOWNLOADED = 1024  # With every frame. More than that take a second download.
 
 
+def fixed_settings(settings: NmsSettings) -> tuple[str, int, bool]:
+    """The settings that decide the buffers and the launches."""
+    return settings.method, settings.keep_top_k, settings.multi_label
+
+
 class DeviceNms:
     """NMS over one batch of network outputs. Its settings are a block of device memory that the
-    caller uploads; ``method`` and ``keep_top_k`` alone are fixed, as they size the buffers."""
+    caller uploads; only those that ``fixed_settings`` names cannot change."""
 
     def __init__(
         self,
@@ -46,6 +51,8 @@ class DeviceNms:
         self.block_size = _JOB.size + _MAPPING.size * self._batch
         self._heads, self._layout, (self._classes, anchors) = _locate(layout, outputs, dtype)
         self._anchors = anchors
+        classes_lie_together = self._layout[-1] == 1 and not self._heads[-1]
+        self._collects = not (classes_lie_together and settings.multi_label)
 
         entrants = self._classes * anchors
         rows = entrants if settings.keep_top_k < 0 else min(settings.keep_top_k, entrants)
@@ -75,6 +82,7 @@ class DeviceNms:
             self._anchors,
             self._classes,
             self._result_words,
+            self._collects,
             *self._layout,
             _METHODS.index(settings.method),
             settings.nms_top_k,
@@ -95,10 +103,9 @@ class DeviceNms:
     def enqueue(self, address: int) -> None:
         """Queue the kernels and the download of their result."""
         classes, batch = self._classes, self._batch
-        launches = [
-            ("collect", (-(-classes * self._anchors // 512), 1, batch), 256),
-            ("suppress", (classes, 1, batch), 1024),
-        ]
+        launches = [("suppress", (classes, 1, batch), 1024)]
+        if self._collects:
+            launches.insert(0, ("collect", (-(-classes * self._anchors // 512), 1, batch), 256))
         if self._matrix:
             grid = (min(-(-self._anchors // 32), 64), classes, batch)
             launches += [("find_worst_ious", grid, 256), ("decay", grid, 256)]

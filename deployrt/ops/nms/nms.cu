@@ -19,7 +19,7 @@ struct Job {
   Key* survivors;     // [image][classes * anchors]
   float* worst_ious;  // Like entrants. Matrix NMS only.
   int* results;       // Per image: count, NaN seen, then all corners, all scores, all labels.
-  int anchors, classes, result_words, centred;
+  int anchors, classes, result_words, collected, centred;
   int box_image, box_anchor, box_coordinate, score_image, score_class, score_anchor;  // Strides.
   int method, nms_top_k, keep_top_k, background, multi_label, group_by_class, gaussian;
   float score_threshold, iou_threshold, eta, post_threshold, sigma, extra_pixel;
@@ -65,13 +65,16 @@ __device__ inline float iou(const Box& a, const Box& b, float extra, float no_ar
   return common == 0 && either == 0 ? no_area : common / either;
 }
 
+__device__ inline bool passes(const Job& job, int label, float score) {
+  if (score != score) atomicOr(counters_of(job) + job.classes + 1, 1);
+  return score > job.score_threshold && label != job.background;
+}
+
 __device__ inline bool enters(const Job& job, int label, int anchor, float* score) {
   long long at = (long long)blockIdx.z * job.score_image + anchor * job.score_anchor;
   float objectness = job.objectness ? to_float(job.objectness[at]) : 1;
   *score = to_float(job.scores[at + label * job.score_class]) * objectness;
-  if (*score != *score) atomicOr(counters_of(job) + job.classes + 1, 1);
-  if (job.objectness && !(objectness > job.score_threshold)) return false;
-  return *score > job.score_threshold && label != job.background;
+  return passes(job, label, *score) && (!job.objectness || objectness > job.score_threshold);
 }
 
 __device__ inline void enter(const Job& job, int label, int anchor, float score) {
@@ -79,17 +82,14 @@ __device__ inline void enter(const Job& job, int label, int anchor, float score)
   job.entrants[list_start(job, label) + place] = make_key(score, label * job.anchors + anchor);
 }
 
-// Puts each score above the threshold on its class's list.
+// Puts each score above the threshold on its class's list, where gather_class does not.
 KERNEL(256) collect(const Job* __restrict__ shared_job) {
   const Job job = *shared_job;
   int first = blockIdx.x * blockDim.x + threadIdx.x, step = gridDim.x * blockDim.x;
   float score;
   if (job.multi_label) {
     for (int i = first; i < job.classes * job.anchors; i += step) {
-      // Neighbouring threads read neighbouring scores in either layout.
-      int run = job.score_anchor == 1 ? job.anchors : job.classes, outer = i / run;
-      int label = job.score_anchor == 1 ? outer : i - outer * run;
-      int anchor = job.score_anchor == 1 ? i - outer * run : outer;
+      int anchor = i / job.classes, label = i - anchor * job.classes;
       if (enters(job, label, anchor, &score)) enter(job, label, anchor, score);
     }
     return;
@@ -105,6 +105,32 @@ KERNEL(256) collect(const Job* __restrict__ shared_job) {
     }
     if (best >= 0) enter(job, best, anchor, best_score);
   }
+}
+
+// Where a class's scores lie together, its own block lists them and shares no counter.
+__device__ inline int gather_class(const Job& job, int label, Key* list) {
+  __shared__ int entered;
+  if (threadIdx.x == 0) entered = 0;
+  __syncthreads();
+  const int kAtOnce = 8;  // Reads that are in flight together.
+  for (int first = threadIdx.x; first < job.anchors; first += kAtOnce * blockDim.x) {
+    float scores[kAtOnce];
+    const Element* row = job.scores + (long long)blockIdx.z * job.score_image + label * job.score_class;
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      scores[i] = to_float(row[min(first + i * (int)blockDim.x, job.anchors - 1)]);
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      int anchor = first + i * blockDim.x;
+      if (anchor < job.anchors && passes(job, label, scores[i])) {
+        list[atomicAdd(&entered, 1)] = make_key(scores[i], label * job.anchors + anchor);
+      }
+    }
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) counters_of(job)[label] = entered;
+  return entered;
 }
 
 const int kTile = 64, kPage = 1024, kSharedKept = 512;
@@ -183,11 +209,12 @@ __device__ inline int keep_greedily(const Job& job, int label, Key* keys, int co
 KERNEL(1024) suppress(const Job* __restrict__ shared_job) {
   __shared__ int first_place;
   const Job job = *shared_job;
-  int label = blockIdx.x, entered = counters_of(job)[label];
+  int label = blockIdx.x;
+  Key* list = job.entrants + list_start(job, label);
+  int entered = job.collected ? counters_of(job)[label] : gather_class(job, label, list);
   int count = at_most(job.nms_top_k, entered);
   if (job.method == kNone) count = at_most(job.keep_top_k, count);
   if (count == 0) return;
-  Key* list = job.entrants + list_start(job, label);
   Key* keys = best_first(list, entered, count);
   if (job.method == kMatrix) {
     for (int i = threadIdx.x; i < count; i += blockDim.x) list[i] = keys[i];

@@ -82,7 +82,7 @@ class Pipeline(ABC):
         if batch:
             yield batch
 
-    def _filled(self, batch: Sequence[Picture]) -> Sequence[Picture]:
+    def filled(self, batch: Sequence[Picture]) -> Sequence[Picture]:
         """Repeat the last picture for a network with a fixed batch size."""
         return [*batch, *[batch[-1]] * (self.network.min_batch - len(batch))]
 

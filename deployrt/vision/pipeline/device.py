@@ -14,6 +14,7 @@ from deployrt.cuda.arrays import DeviceArray, as_device_array
 from deployrt.errors import InputError
 from deployrt.ops.image.cuda import INTERPOLATIONS
 from deployrt.ops.nms.candidates import Rows
+from deployrt.ops.nms.cuda import fixed_settings
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.ops.staging import Copier
 from deployrt.runtime.network import Network
@@ -159,8 +160,8 @@ class DevicePipeline(Pipeline):
     def _submit(
         self, batch: Sequence[Picture], nms: NmsSettings, borrow: bool
     ) -> tuple[Lane, int, float]:
-        start, filled = time.perf_counter(), self._filled(batch)
-        key = LaneKey(len(filled), batch[0].geometry.canvas, nms.method, nms.keep_top_k)
+        start, filled = time.perf_counter(), self.filled(batch)
+        key = LaneKey(len(filled), batch[0].geometry.canvas, fixed_settings(nms))
         lane = self.lanes.reuse(key)
         if lane is None:
             self.network.check(self.inputs.shapes(key.batch, key.canvas))

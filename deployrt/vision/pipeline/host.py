@@ -38,7 +38,7 @@ class HostPipeline(Pipeline):
 
     def run(self, batch: Sequence[Picture], nms: NmsSettings) -> list[Rows]:
         with self.network.guard:
-            feeds = self.preprocess(self._filled(batch))
+            feeds = self.preprocess(self.filled(batch))
             start = time.perf_counter()
             outputs = self.network.run(feeds)
             if self.network_seconds is not None:

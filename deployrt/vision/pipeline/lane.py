@@ -29,8 +29,7 @@ class LaneKey(NamedTuple):
 
     batch: int
     canvas: Size
-    method: str
-    keep_top_k: int
+    nms: tuple[object, ...]
 
 
 def _aligned(size: int) -> int:

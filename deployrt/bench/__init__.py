@@ -1,0 +1,1 @@
+"""Measuring a detector: whole frames, each stage, and memory."""
