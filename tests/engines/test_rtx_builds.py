@@ -1,0 +1,79 @@
+"""TensorRT-RTX parses and builds with no GPU, so here our builder code meets a real builder."""
+
+import logging
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+from onnx import helper
+from support.tiny_models import option_for, save_model, scaling_model
+
+from deployrt.backends.base import LoadRequest
+from deployrt.backends.tensorrt import progress
+from deployrt.backends.tensorrt.build import build_plan
+from deployrt.backends.tensorrt.recipe import make_recipe
+from deployrt.cuda.tensorrt import load_tensorrt
+from deployrt.errors import BackendError
+from deployrt.formats.open import open_source
+from deployrt.formats.store import ModelStore
+from deployrt.vision.loader import load_spec
+from deployrt.vision.pipeline.inputs import Inputs
+
+FAMILIES = [
+    "ppyoloe_small",
+    "ppyolo_dcn_small",
+    "picodet_s_trained",
+    "yolov5n_trained",
+    "yolov5n_person_trained",
+    "yolov8n_trained",
+    "yolov8n_p6_identity_bias",
+]
+
+
+@pytest.fixture(scope="module")
+def build():
+    pytest.importorskip("tensorrt_rtx")
+    library = load_tensorrt()
+    if not library.is_rtx:
+        pytest.skip("the installed TensorRT hides TensorRT-RTX")
+
+    def build(model, shapes=None, **settings):
+        store = model if isinstance(model, ModelStore) else ModelStore(open_source(model))
+        request = LoadRequest(store, option_for("tensorrt", **settings), shapes or {})
+        return build_plan(make_recipe(request, library, "any"), nullcontext(), "of a test")
+
+    return build
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_family_builds_in_both_precisions(build, shared, name):
+    spec = load_spec(shared / "models" / name)
+    full, half = (build(spec.model, Inputs(spec).ranges(), enable_fp16=on) for on in (False, True))
+    assert full[1:4] == half[1:4] == b"trt"
+    assert len(half) < 0.75 * len(full)  # The weights really are halved.
+
+
+def test_a_batch_range_and_an_effort_build(build, shared):
+    spec = load_spec(shared / "models" / "picodet_s_trained")
+    assert build(spec.model, Inputs(spec).ranges(), max_batch_size=4, optimization_level=0)
+
+
+def test_what_the_parser_refuses_is_named(build, tmp_path):
+    node = helper.make_node("Det", ["x"], ["y"])
+    with pytest.raises(BackendError, match=r"could not parse.*Det"):
+        build(save_model(tmp_path / "m.onnx", [node], {"x": [1, 2, 2]}, {"y": [1]}))
+
+
+def test_a_builder_that_returns_nothing_is_an_error(build, tmp_path, monkeypatch):
+    monkeypatch.setattr("tensorrt_rtx.Builder.build_serialized_network", lambda *arguments: None)
+    with pytest.raises(BackendError, match="could not build"):
+        build(scaling_model(tmp_path / "m.onnx"))
+
+
+def test_a_build_says_why_and_for_how_long(build, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(progress, "FIRST_NOTICE_SECONDS", 0)
+    monkeypatch.setattr(progress, "NOTICE_SECONDS", 0.001)
+    caplog.set_level(logging.INFO, "deployrt")
+    build(scaling_model(tmp_path / "m.onnx", factor=np.pi))
+    for words in ("because of a test", "Still building after", "Built the FP32 TensorRT engine"):
+        assert words in caplog.text
