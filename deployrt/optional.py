@@ -26,9 +26,11 @@ def require(module: str, extra: str | None) -> ModuleType:
     for name, value in _TELEMETRY_OFF.items():
         os.environ.setdefault(name, value)
     try:
-        if module == "openvino":
-            return _import_openvino()
-        return importlib.import_module(module)
+        loaded = _import_openvino() if module == "openvino" else importlib.import_module(module)
+        # Any folder of that name beside the program imports as an empty package.
+        if getattr(loaded, "__file__", "") is None:
+            raise ModuleNotFoundError(name=module)
+        return loaded
     except Exception as error:  # Vendor packages raise all sorts when a library is missing.
         missing = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(
             f"{error.name}."

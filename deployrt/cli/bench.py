@@ -70,6 +70,7 @@ def _measure(
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
     from deployrt.bench.backend import measure
+    from deployrt.cli.backends import reason_of
 
     try:
         candidate.probe()
@@ -77,8 +78,10 @@ def _measure(
             return pool.submit(
                 measure, args.model, candidate.pin(option), image, args.seconds
             ).result()
-    except (BackendError, BrokenExecutor) as error:
-        return {"error": str(error).rpartition(f"  - {candidate.name}: ")[2]}
+    except BackendError as error:
+        return {"error": reason_of(error)}
+    except BrokenExecutor:
+        return {"error": "its process died"}
 
 
 def _print(rows: list[dict[str, Any]]) -> None:

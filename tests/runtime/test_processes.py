@@ -84,14 +84,16 @@ def test_fifty_cycles_leak_no_memory_threads_or_files(backend, tmp_path):
     program = """
         weight = np.ones((512, 512, 2, 2), np.float32)  # 4 MB
         conv = helper.make_node("Conv", ["x", "w"], ["y"])
-        file = save_model(sys.argv[2], [conv], {"x": [1, 512, 2, 2]}, {"y": [1, 512, 1, 1]}, w=weight)
+        tensors = {"x": [1, 512, 2, 2]}, {"y": [1, 512, 1, 1]}
+        file = save_model(sys.argv[2], [conv], *tensors, w=weight)
         closed = []
         for cycle in range(60):
             closed.append(deployrt.Runtime(option_for(sys.argv[1], file)))
             closed[-1].close()
             if cycle in (9, 59):
                 pages = int(open("/proc/self/statm").read().split()[1])
-                print(pages * 4096 >> 20, *(len(os.listdir(f"/proc/self/{d}")) for d in ("task", "fd")))
+                handles = (len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd"))
+                print(pages * 4096 >> 20, *handles)
     """
     lines = run_program(program, backend, tmp_path / "m.onnx").splitlines()
     before, after = ([int(word) for word in line.split()] for line in lines)
@@ -139,7 +141,8 @@ def test_a_program_with_its_own_pycuda_context(backend, driver, detector_file):
         model = deployrt.YOLOv8(sys.argv[3], option_for(sys.argv[1], cuda_driver=sys.argv[2]))
         image = blotches()
         expected, theirs = model.predict(image), pycuda.gpuarray.to_gpu(image)
-        assert len(expected) and ThreadPoolExecutor(1).submit(model.predict, image).result() == expected
+        assert len(expected)
+        assert ThreadPoolExecutor(1).submit(model.predict, image).result() == expected
         assert model.predict(theirs) == expected == next(model.stream([theirs]))
         model.close()
         assert pycuda.driver.Context.get_current() == pycuda.autoinit.context
