@@ -15,7 +15,7 @@ DEVICES = ("jetson-nano",)
 @dataclass(frozen=True)
 class Limits:
     name: str
-    max_opset: int
+    max_opset: int | None
     lower_ops: tuple[str, ...]
     missing_ops: frozenset[str] = frozenset()  # Not parsed, and with no replacement.
     plugins: tuple[str, ...] = ()  # The first is the default.
@@ -69,7 +69,7 @@ TARGETS = {
         ),
         Limits("tensorrt-10", 20, _NOT_IN_EVERY_10, _NEVER_PARSED, (EFFICIENT_NMS, BATCHED_NMS)),
         Limits("tensorrt-11", 20, ("DeformConv",), _NEVER_PARSED, (EFFICIENT_NMS,)),
-        Limits("onnxruntime", 22, ("DeformConv",), max_top_k=None, nms_candidates=None),
+        Limits("onnxruntime", None, ("DeformConv",), max_top_k=None, nms_candidates=None),
     )
 }
 

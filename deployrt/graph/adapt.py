@@ -8,7 +8,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from deployrt.errors import ModelError
-from deployrt.graph.editing import find_schema, fresh_name, opset_of
+from deployrt.graph.editing import find_schema, fresh_name, input_at, opset_of, schema_of
 from deployrt.graph.fold_constants import fold_constants
 from deployrt.graph.fold_into_conv import fold_into_conv
 from deployrt.graph.half import convert_to_half
@@ -63,6 +63,24 @@ def _normalise(model: ir.Model) -> None:
         if not node.name or node.name in seen:
             node.name = fresh_name(model.graph, node.name or node.op_type)
         seen.add(node.name)
+        _check_operands(node, opset_of(model))
+
+
+def _check_operands(node: ir.Node, opset: int) -> None:
+    """The passes, and ONNX's shape inference, take these for granted."""
+    schema = schema_of(node, opset)
+    if schema is None:
+        return
+    absent = [
+        parameter.name
+        for index, parameter in enumerate(schema.inputs)
+        if parameter.option == schema.FormalParameterOption.Single and input_at(node, index) is None
+    ]
+    if absent or len(node.inputs) < schema.min_input or len(node.outputs) < schema.min_output:
+        what = f"its input {absent[0]}" if absent else "an input or output"
+        raise ModelError(
+            f"The model's graph is not valid: the {node.op_type} node {node.name!r} lacks {what}"
+        )
 
 
 def _simplify(model: ir.Model) -> None:

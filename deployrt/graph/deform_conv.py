@@ -21,8 +21,7 @@ def lower_deform_conv(build: Builder, node: ir.Node, use_grid_sample: bool) -> i
     """All taps are sampled at once. Sizes are computed in the graph, and fold where known."""
     image, weight, offset, bias, mask = (input_at(node, index) for index in range(5))
     shape = sizes(weight)
-    if image is None or weight is None or offset is None:
-        raise unsupported(node, "lacks its image, weights or offsets")
+    assert image is not None and weight is not None and offset is not None
     if shape is None or len(shape) != 4 or -1 in shape:
         raise unsupported(
             node, "can only be rewritten in two dimensions, with weights of one shape"

@@ -110,19 +110,22 @@ def _group_norm(build: Builder, node: ir.Node) -> ir.Value:
 
 
 def _mod(build: Builder, node: ir.Node) -> ir.Value:
-    a, b = node.inputs
+    (a, b), dtype = node.inputs, _dtype(node)
+    if dtype.is_floating_point():
+        quotient = build("Div", a, b)
+        whole = build("Mul", build("Floor", build("Abs", quotient)), build("Sign", quotient))
+        return build("Sub", a, build("Mul", whole, b))
+    if dtype.bitwidth < 32:  # Before opset 14 there is no arithmetic on these.
+        a, b = (build.cast(value, ir.DataType.INT32) for value in (a, b))
 
     def remainder(dividend: ir.Value | None) -> ir.Value:
         return build("Sub", dividend, build("Mul", build("Div", dividend, b), b))
 
-    if _dtype(node).is_floating_point():
-        quotient = build("Div", a, b)
-        whole = build("Mul", build("Floor", build("Abs", quotient)), build("Sign", quotient))
-        return build("Sub", a, build("Mul", whole, b))
-    if attribute(node, "fmod") or not _dtype(node).is_signed():
-        return remainder(a)
-    # Division rounds towards zero, while this remainder takes the divisor's sign.
-    return remainder(build("Add", remainder(a), b))
+    result = remainder(a)
+    if dtype.is_signed() and not attribute(node, "fmod"):
+        # Division rounds towards zero, while this remainder takes the divisor's sign.
+        result = remainder(build("Add", result, b))
+    return build.cast(result, dtype)
 
 
 def _reciprocal(build: Builder, node: ir.Node) -> ir.Value:

@@ -38,9 +38,13 @@ _GRID_MODES = {"linear": "bilinear", "cubic": "bicubic"}  # As spelled from opse
 
 
 def needed_opset(model: ir.Model) -> int:
-    """The model's opset, or a later one if it holds an operator that came later."""
-    op_types = {node.op_type for node in model.graph.all_nodes() if node.domain == ""}
-    return max([opset_of(model), *(first_opset(op_type) or 0 for op_type in op_types)])
+    """The model's opset, or a later one for the samplers that we write into older graphs.
+
+    Any other operator from a later opset is some runtime's own, under the same name.
+    """
+    nodes = model.graph.all_nodes() if opset_of(model) >= OLDEST_OPSET else ()
+    samplers = {node.op_type for node in nodes if is_op(node, "DeformConv", "GridSample")}
+    return max([opset_of(model), *(first_opset(op_type) or 0 for op_type in samplers)])
 
 
 def convert_opset(model: ir.Model, version: int) -> bool:
@@ -49,10 +53,11 @@ def convert_opset(model: ir.Model, version: int) -> bool:
     if version == current:
         return False
     if min(version, current) < OLDEST_OPSET or current > onnx.defs.onnx_opset_version():
+        upgrade = ", or upgrade onnx" if min(version, current) >= OLDEST_OPSET else ""
         raise UnsupportedModelError(
             f"The model cannot be moved from opset {current} to {version}: only opsets "
             f"{OLDEST_OPSET} to {onnx.defs.onnx_opset_version()} are known. "
-            f"Export it again at opset {version}."
+            f"Export it again at opset {version}{upgrade}."
         )
     nodes = [node for node in model.graph.all_nodes() if node.domain == ""]
     model.opset_imports[""] = version

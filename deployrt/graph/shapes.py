@@ -93,8 +93,6 @@ class Shapes:
             else:
                 name, dtype = value.name or "", int(value.type.dtype)
                 model.graph.input.append(onnx.helper.make_tensor_value_info(name, dtype, dims))
-        if len(node.inputs) < getattr(schema_of(node, opset), "min_input", 0):
-            return {}
         try:
             inferred = onnx.shape_inference.infer_shapes(model)
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):

@@ -22,13 +22,13 @@ from deployrt.ops.nms.candidates import CandidateLayout
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option import RuntimeOption
 from deployrt.vision.spec import DetectorSpec, Head, HostLayout
+from deployrt.vision.textfiles import read_text
 
 if TYPE_CHECKING:
     import onnx_ir as ir
 
 FORMAT = "deployrt-export"
 VERSION = 1
-MAX_SIDECAR_BYTES = 16 << 20  # Room for half a million labels.
 
 _CURE = "Export the model again."
 
@@ -76,7 +76,7 @@ def sidecar_spec(
         if _field(record, "model_xxh128", str) != _digest(model):
             raise ModelError(
                 f"{path} belongs to another model, or {model} was changed or cut short after the "
-                f"export. Copy both files together. Or else: {_CURE}"
+                "export. Copy both files together, or export the model again."
             )
         head = _head(_field(record, "head", dict))
         family, labels = _field(record, "family", str), _items(record, "labels", str)
@@ -122,11 +122,8 @@ class ExportedSource(OnnxSource):
 
 
 def _read(path: Path) -> dict[str, Any]:
-    check_model_file(path)
-    if path.stat().st_size > MAX_SIDECAR_BYTES:
-        raise ModelError(f"{path} is larger than the limit of {MAX_SIDECAR_BYTES} bytes")
     try:
-        record = json.loads(path.read_bytes())
+        record = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise ModelError(f"{path} is not valid JSON: {error}. {_CURE}") from error
     if not isinstance(record, dict) or record.get("format") != FORMAT:

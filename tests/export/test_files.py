@@ -14,7 +14,6 @@ import deployrt
 from deployrt.cli import main
 from deployrt.errors import ModelError, OptionError, UnsupportedModelError
 from deployrt.export import export_model, files
-from deployrt.vision import sidecar
 from deployrt.vision.sidecar import has_sidecar, sidecar_spec
 
 
@@ -110,12 +109,10 @@ def test_a_damaged_sidecar_is_named_with_its_fault(pair, key, value, message):
     assert str(pair.sidecar_file) in str(caught.value)
 
 
-@pytest.mark.parametrize("text", ["", "{", "[]", "[" * 100_000, "x" * 2001], ids=len)
-def test_a_sidecar_that_is_no_json_record_is_refused(pair, text, monkeypatch):
-    if text.startswith("x"):
-        monkeypatch.setattr(sidecar, "MAX_SIDECAR_BYTES", 2000)
+@pytest.mark.parametrize("text", ["", "{", "[]", "[" * 100_000], ids=len)
+def test_a_sidecar_that_is_no_json_record_is_refused(pair, text):
     pair.sidecar_file.write_text(text)
-    with pytest.raises(ModelError, match="limit" if "x" in text else r"deployrt\.json"):
+    with pytest.raises(ModelError, match=r"deployrt\.json"):
         sidecar_spec(pair.model_file)
 
 

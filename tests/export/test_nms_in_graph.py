@@ -6,14 +6,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.exports import IMAGE, crowd, feeds_for, given_outputs, kept_rows, padded_rows
-from support.graphs import run, seeded
+from support.graphs import noise, parse, run, seeded
 
 from deployrt.errors import OptionError
 from deployrt.export import export_model
 from deployrt.formats.onnx import OnnxSource
+from deployrt.formats.store import ModelStore
+from deployrt.ops.image.preprocessing import Preprocessing
+from deployrt.ops.image.steps import Letterbox, Permute
 from deployrt.ops.nms import reference
 from deployrt.ops.nms.candidates import view_candidates
 from deployrt.ops.nms.settings import NmsSettings
+from deployrt.vision.spec import DetectorSpec, Head
 
 LAYOUTS = ["boxes_scores", "boxes_then_scores", "yolov5", "yolov8"]
 SETTINGS = st.builds(
@@ -59,6 +63,31 @@ def test_onnx_operators_equal_our_nms(tmp_path_factory, settings, layout, classe
     for image in range(3):
         expected = kept_rows(reference.nms(view_candidates(layout, arrays, image), settings))
         np.testing.assert_allclose(padded_rows(outputs, image), expected, atol=1e-5)
+
+
+def test_an_open_batch_and_size_clamp_to_the_fewest_anchors(tmp_path):
+    model = parse(
+        """(float[N,3,H,W] images) => (float[N,6,A] out) {
+            cells = Conv<strides=[8,8]>(images, w) size = Abs(cells) out = Reshape(size, flat) }""",
+        w=noise(6, 3, 8, 8) / 4000,
+        flat=[0, 0, -1],
+    )
+    spec = DetectorSpec(
+        "YOLOv8",
+        ModelStore(OnnxSource(model.SerializeToString())),
+        Preprocessing((Letterbox((64, 64), mini_pad=True), Permute())),
+        Head("yolov8", ("out",), "network"),
+        NmsSettings(),
+    )
+    done = export_model(spec, tmp_path / "a.onnx", "tensorrt-10", "onnx", batch_size=-1)
+    (height, width), _, _ = spec.preprocessing.canvas_range()
+    assert done.nms.keep_top_k == 2 * (height // 8) * (width // 8) < 128
+    assert done.trtexec[-1] == "--maxShapes=images:8x3x64x64"
+    for shape in [(2, 20, 64, 3), (1, 64, 64, 3)]:
+        feeds = feeds_for(spec, *np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
+        kept = reference.nms(view_candidates("yolov8", run(model, feeds), -1), done.nms)
+        assert len(kept.scores) > 2
+        np.testing.assert_allclose(padded_rows(run(done.model_file, feeds), -1), kept_rows(kept))
 
 
 def test_matrix_nms_decays_where_hard_nms_would_drop(tmp_path):

@@ -98,9 +98,18 @@ def test_old_files_with_weights_as_inputs_and_functions_are_simplified():
     assert_same_outputs(model, proto, {"x": noise(2)})
 
 
-def test_a_cycle_is_a_model_error():
+@pytest.mark.parametrize(
+    "body", ["a = Add(x, y) y = Relu(a)", "y = Conv(x)", "y = Concat<axis=0>()"]
+)
+def test_a_broken_graph_is_a_model_error(body):
     with pytest.raises(ModelError, match="not valid"):
-        adapted(parse("(float[2] x) => (float[2] y) {a = Add(x, y) y = Relu(a)}"))
+        adapted(parse(f"(float[2] x) => (float[2] y) {{{body}}}"))
+
+
+def test_onnx_runtimes_own_layer_normalization_keeps_its_old_opset():
+    text = "(float[2,3] x) => (float[2,3] y) {y = LayerNormalization(x, w)}"
+    proto = parse(text, opset=12, w=noise(3))
+    assert_same_outputs(adapt(load(proto), Target()), proto, {"x": noise(2, 3)})
 
 
 def chain(layers, channels):

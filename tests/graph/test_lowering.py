@@ -141,6 +141,7 @@ SIMPLE = [
     (13, "y = Mod<fmod=1>(x, row)"),
     (13, "i = Cast<to=7>(x) m = Mod(i, whole) y = Cast<to=1>(m)"),
     (13, "i = Cast<to=7>(x) m = Mod<fmod=1>(i, whole) y = Cast<to=1>(m)"),
+    (13, "i = Cast<to=3>(x) d = Cast<to=3>(whole) m = Mod(i, d) y = Cast<to=1>(m)"),
     (15, "i = CastLike(x, whole) y = CastLike(i, x)"),
     (14, "y = Trilu(x)"),
     (14, "y = Trilu<upper=0>(x, diagonal)"),

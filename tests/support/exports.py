@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+from support.graphs import declared, parse
 
 from deployrt.formats.onnx import OnnxSource
 from deployrt.formats.store import ModelStore
@@ -10,7 +11,6 @@ from deployrt.ops.image.steps import Permute, Resize
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.vision.pipeline.inputs import Inputs
 from deployrt.vision.spec import DetectorSpec, Head
-from support.graphs import declared, parse
 
 IMAGE = np.zeros((4, 4, 3), np.uint8)
 
@@ -19,8 +19,9 @@ def given_outputs(layout, arrays, nms=None, opset=13, steps="", batch="N", file=
     """A detector whose outputs on black images are ``arrays``. ``steps`` may define "also"."""
     names = [f"out{index}" for index in range(len(arrays))]
     results = [declared(n, (batch, *a.shape[1:])) for n, a in zip(names, arrays, strict=True)]
+    results += ["float[?] also"] * bool(steps)
     model = parse(
-        f"""(float[{batch},3,4,4] images) => ({", ".join(results + ["float[?] also"] * bool(steps))}) {{
+        f"""(float[{batch},3,4,4] images) => ({", ".join(results)}) {{
             zero = ReduceMax<axes=[1,2,3]>(images) offset = Reshape(zero, column) {steps}
             {" ".join(f"{name} = Add(offset, {name}_data)" for name in names)} }}""",
         opset,
