@@ -8,6 +8,8 @@ import numpy as np
 
 from deployrt.errors import ModelError
 
+MAX_MAGNITUDE = 1e15  # Far above any trained weight; a product of two still fits a float32.
+
 _ADVICE = "If the architecture was changed, export the model to ONNX instead."
 
 
@@ -38,8 +40,10 @@ class Weights:
             )
         if shape and values.ndim > 1 and values.shape != shape:
             raise ModelError(f"{self.name}: {key} has the shape {values.shape}, not {shape}")
-        if not values.size or not np.isfinite(values).all():
-            raise ModelError(f"{self.name}: {key} is empty or holds NaN or infinity")
+        if not values.size or not (np.abs(values) <= MAX_MAGNITUDE).all():
+            raise ModelError(
+                f"{self.name}: {key} is empty, or holds NaN or a value beyond {MAX_MAGNITUDE:g}"
+            )
         self.ignore(key)
         return values.reshape(shape or -1)
 

@@ -146,6 +146,13 @@ def test_the_wrong_class_names_the_right_one(small, tmp_path):
         DETR(tmp_path / "yolo.onnx")
 
 
+def test_an_export_loads_through_its_own_class_only(small, tmp_path):
+    deployrt.export_model(small, tmp_path / "exported.onnx")
+    assert detr_spec(tmp_path / "exported.onnx").labels == small_detr.LABELS
+    with pytest.raises(ModelError, match="Load it with DETR"):
+        YOLOv8(tmp_path / "exported.onnx")
+
+
 def test_a_mistyped_path_is_not_a_hub_name(tmp_path, monkeypatch):
     (tmp_path / "runs").mkdir()
     monkeypatch.chdir(tmp_path)

@@ -131,6 +131,7 @@ def with_first_value(key, digits):
         (lambda c: "1\nx 999999999999 00000000", "declares 999999999999 values but holds 1"),
         (lambda c: c.replace("model.4.cv2.", "model.4.cvx."), r"lacks the tensor model\.4\.cv2"),
         (with_first_value("model.1.conv.weight", "7fc00000"), r"model\.1\.conv\.weight .* NaN"),
+        (with_first_value("model.1.bn.weight", "7f7fffff"), r"model\.1\.bn\.weight .* beyond"),
         (with_first_value("model.1.conv.weight", "0.123456"), "not eight hexadecimal"),
         (with_first_value("model.1.bn.running_var", "bf800000"), "running_var is negative"),
         (with_tensor("model.0.bn.bias 1 00000000"), "appears twice"),

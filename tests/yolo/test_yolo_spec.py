@@ -110,6 +110,16 @@ def test_another_model_is_refused(model, inputs, outputs, metadata, message, exp
         model(export(outputs, inputs, **metadata))
 
 
+def test_keypoints_are_noticed_without_metadata(tmp_path):
+    start = f"g ({IMAGE}) => (float[1, 56, 8400] y) {{ part = Relu(images) "
+    detector = parse(start + "y = Concat <axis=1> (part, part) }")
+    pose = parse(start + "both = Concat <axis=1> (part, part) y = Concat <axis=1> (both, part) }")
+    assert yolo_spec(save(detector, tmp_path / "detector.onnx")).family == "YOLOv8"
+    with pytest.raises(ModelError, match="seems to be a pose"):
+        yolo_spec(save(pose, tmp_path / "pose.onnx"))
+    assert yolo_spec(tmp_path / "pose.onnx", num_classes=52).family == "YOLOv8"
+
+
 @pytest.mark.parametrize("folder", ["picodet_s_trained", "picodet_s_trained_onnx"])
 def test_a_paddle_model_is_sent_to_its_classes(folder, shared):
     with pytest.raises(ModelError, match="PicoDet"):

@@ -21,7 +21,12 @@ from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option import ModelFormat, RuntimeOption
 from deployrt.tensors import TensorSpec
 from deployrt.vision.detection.base import Detector
-from deployrt.vision.detection.yolo_head import PADDLE_ADVICE, find_head, image_input
+from deployrt.vision.detection.yolo_head import (
+    PADDLE_ADVICE,
+    find_head,
+    image_input,
+    refuse_extra_fields,
+)
 from deployrt.vision.detection.yolo_metadata import YoloMetadata, read_metadata
 from deployrt.vision.labels import COCO_LABELS, read_labels
 from deployrt.vision.result import DetectionResult
@@ -64,6 +69,9 @@ def yolo_spec(
 
     found = find_head(info, metadata, num_classes or len(names) or None, family, name)
     _check_family(found.family, family, name)
+    is_unconfirmed = not (metadata.task or names or num_classes)
+    if found.family == "YOLOv8" and is_unconfirmed and isinstance(source, OnnxSource):
+        refuse_extra_fields(store, found.head.outputs[0])
     classes = found.classes or num_classes or len(metadata.names)
     names_origin = "its metadata" if labels is None else "labels="
     for claimed, origin in ((num_classes, "num_classes="), (len(names), names_origin)):

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from deployrt.cache import make_key
 from deployrt.errors import ModelError
 from deployrt.formats.source import NetworkInfo
+from deployrt.formats.store import ModelStore
 from deployrt.ops.nms.candidates import CandidateLayout
 from deployrt.tensors import TensorSpec
 from deployrt.vision.detection.yolo_metadata import YoloMetadata
@@ -95,6 +97,36 @@ def find_head(
         "classes], YOLOv8's [N, 4 + classes, anchors], nor the result of NMS. If it is one of "
         "these with unusual or unknown sizes, load it with YOLOv5 or YOLOv8 and pass num_classes=."
     )
+
+
+def refuse_extra_fields(store: ModelStore, output: str) -> None:
+    """Without metadata, only the graph tells keypoints or an angle from more classes."""
+
+    def count_parts() -> bytes:
+        from deployrt.graph.editing import attribute, is_op
+
+        waiting = [value for value in store.source.to_onnx().graph.outputs if value.name == output]
+        parts, seen = 0, set()
+        while waiting:
+            node = waiting.pop().producer()
+            if (
+                node is not None
+                and node not in seen
+                and is_op(node, "Concat")
+                and attribute(node, "axis") == 1
+            ):
+                seen.add(node)
+                waiting.extend(value for value in node.inputs if value is not None)
+            else:
+                parts += 1
+        return str(parts).encode()
+
+    name = store.source.name
+    if int(store.cache.get_or_build("info", make_key(store.key, output), count_parts, name)) > 2:
+        raise ModelError(
+            f"{name} seems to be a pose or oriented-box (OBB) model: {output} joins more than "
+            "boxes and scores. If it is a detector, pass num_classes=."
+        )
 
 
 def _single_output(
