@@ -11,6 +11,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from deployrt import __version__
 from deployrt.cli.common import ExitCode, exit_code_for, settle_bare_flags
@@ -41,16 +42,33 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str]) -> int:
-    # Only the overview needs every command's module.
-    parser = _make_parser(words[:1] if words and words[0] in COMMANDS else COMMANDS)
     try:
-        args = parser.parse_args(words or ["--help"])
+        if not words or words[0] not in COMMANDS:
+            overview = _overview()
+            overview.parse_args(words or ["--help"])
+            overview.error("the command must come first")
+        command = _command(words[0])
+        parser = argparse.ArgumentParser(
+            prog=f"deployrt {words[0]}",
+            description=command.__doc__,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            # An abbreviation in a user's script would break as soon as we add a similar option.
+            allow_abbrev=False,
+        )
+        command.add_arguments(parser)
+        # The intermixed parser lets files follow options, but mishandles "--" before Python 3.12.
+        parse = parser.parse_args if "--" in words else parser.parse_intermixed_args
+        args = parse(words[1:])
     except SystemExit as stop:
         return ExitCode.USAGE if stop.code else ExitCode.OK
-    return args.run(args)
+    return command.run(args)
 
 
-def _make_parser(names: Sequence[str]) -> argparse.ArgumentParser:
+def _command(name: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def _overview() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="deployrt",
         description="Run exported vision models on the fastest backend that works here.",
@@ -58,17 +76,6 @@ def _make_parser(names: Sequence[str]) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"deployrt {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in names:
-        module = importlib.import_module(f"{__name__}.{name}")
-        description = module.__doc__ or ""
-        command = commands.add_parser(
-            name,
-            help=description.partition("\n")[0],
-            description=description,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            # An abbreviation in a user's script would break as soon as we add a similar option.
-            allow_abbrev=False,
-        )
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+    for name in COMMANDS:
+        commands.add_parser(name, help=(_command(name).__doc__ or "").partition("\n")[0])
     return parser

@@ -18,14 +18,9 @@ JSON_VERSION = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(dest="action", metavar="ACTION")
-    listing = actions.add_parser(
-        "list", help="show what is kept, and the names of models (default)"
-    )
-    listing.add_argument("--json", action="store_true", help="print JSON instead of tables")
-    clearing = actions.add_parser("clear", help="remove what deployrt can make again")
-    clearing.add_argument("--models", action="store_true", help="remove downloaded models too")
-    parser.set_defaults(json=False)
+    parser.add_argument("action", nargs="?", choices=("list", "clear"), default="list")
+    parser.add_argument("--json", action="store_true", help="list: print JSON instead of tables")
+    parser.add_argument("--models", action="store_true", help="clear: remove downloaded models too")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 from deployrt import errors
+from deployrt.log import warn_once
 from deployrt.option import Backend, Device, RuntimeOption
 
 
@@ -101,6 +102,8 @@ def option_from(args: argparse.Namespace) -> RuntimeOption:
             f"{asked_by} runs on the {implied_device.name}, which contradicts "
             f"--device {device.name.lower()}. Give one of them."
         )
+    if args.fp16 and device == Device.CPU:
+        warn_once("--fp16 is for the GPU. On the CPU a model runs in FP32; add --device gpu.")
     option = RuntimeOption()
     option.backend, option.device, option.device_id = backend, device, device_id
     option.strict = args.strict

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import logging
+import re
 import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,8 +24,15 @@ _DIRECTION_OVERRIDES = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", 
 def printable(text: object, keep_lines: bool = False) -> str:
     """Spell out what would steer a terminal or fake a line, so that names stay plain text."""
     if keep_lines:
-        return "\n".join(map(printable, str(text).split("\n")))
-    return "".join(ascii(letter)[1:-1] if _steers(letter) else letter for letter in str(text))
+        first, *rest = map(printable, str(text).split("\n"))
+        return "\n".join([first, *(line if line[:1] == " " else f"  {line}" for line in rest)])
+    return "".join(_spelled(letter) if _steers(letter) else letter for letter in str(text))
+
+
+def _spelled(letter: str) -> str:
+    # Python holds a file name's byte that is not UTF-8 as one of these.
+    is_byte = "\udc80" <= letter <= "\udcff"
+    return f"\\x{ord(letter) & 0xFF:02x}" if is_byte else ascii(letter)[1:-1]
 
 
 def _steers(letter: str) -> bool:
@@ -42,8 +50,18 @@ def say(line: str) -> None:
         print(line, flush=True)
 
 
+def json_text(record: dict[str, Any], indent: int | None = None) -> str:
+    """ASCII JSON with no lone surrogate, which strict parsers refuse."""
+    text = json.dumps(record, indent=indent)
+    if "\\ud" not in text:
+        return text
+    raw = json.dumps(record, ensure_ascii=False)
+    spelled = re.sub("[\ud800-\udfff]", lambda match: "\\" + _spelled(match[0]), raw)
+    return json.dumps(json.loads(spelled), indent=indent)
+
+
 def print_json(record: dict[str, Any]) -> None:
-    print(json.dumps(record, indent=2, allow_nan=False))
+    print(json_text(record, indent=2))
 
 
 def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:

@@ -16,7 +16,8 @@ from deployrt import __version__
 from deployrt.cli.common import ExitCode
 from deployrt.cli.console import print_json, print_table, readable_size
 from deployrt.errors import BackendError
-from deployrt.optional import install_hint
+from deployrt.option import Backend
+from deployrt.optional import install_hint, require
 
 JSON_VERSION = 1
 PROBE_TIMEOUT_SECONDS = 120
@@ -71,8 +72,11 @@ def print_probe(name: str) -> None:
     """Runs in the process that ``_probe_apart`` starts."""
     from deployrt.chain import CANDIDATES
 
+    candidate = CANDIDATES[name]
     try:
-        finding = Finding(name, True, CANDIDATES[name].probe())
+        finding = Finding(name, True, candidate.probe())
+        if candidate.backend == Backend.PDINFER:  # Its probe only reads the package's version.
+            require("paddle.inference", candidate.extra)
     except BackendError as error:
         finding = Finding(name, False, error.reason, error.cure)
     print(f"\n{_MARK}{json.dumps(finding)}", flush=True)

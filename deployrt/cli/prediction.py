@@ -17,7 +17,7 @@ import numpy as np
 
 from deployrt.cache.files import write_problem
 from deployrt.cli.common import ExitCode, option_from
-from deployrt.cli.console import progress_bar
+from deployrt.cli.console import printable, progress_bar
 from deployrt.cli.models import class_ids, spec_from
 from deployrt.cli.records import CocoIds, CocoWriter, JsonLinesWriter, Record, TextWriter, Writer
 from deployrt.cli.sources import (
@@ -38,7 +38,7 @@ from deployrt.vision.annotations import read_annotations
 from deployrt.vision.drawing import annotate
 from deployrt.vision.loader import start_detector
 from deployrt.vision.prefetch import detect_each, read_images
-from deployrt.vision.result import DetectionResult
+from deployrt.vision.result import DetectionResult, class_name
 
 if TYPE_CHECKING:
     from deployrt.vision.detection.base import Detector
@@ -102,7 +102,8 @@ def predict_all(args: argparse.Namespace) -> int:
             model = stack.enter_context(start_detector(spec, option))
             runs += [_images(images, job, model)] if args.ray is None and images else []
             runs += [_video(path, job, model) for path in videos]
-        writers = _open_writers(args, len(sources) == 1, coco_ids, stack)
+        text = TextWriter(len(sources) == 1, [class_name(spec.labels, n) for n in classes or ()])
+        writers = _open_writers(args, text, coco_ids, stack)
         start = time.perf_counter()
         done, failed = _write_all(runs, problems, writers)
     rate = done / (time.perf_counter() - start)
@@ -148,7 +149,7 @@ def _protect_inputs(args: argparse.Namespace, sources: Sequence[Source]) -> set[
 
 
 def _open_writers(
-    args: argparse.Namespace, list_boxes: bool, coco_ids: CocoIds | None, stack: ExitStack
+    args: argparse.Namespace, text: TextWriter, coco_ids: CocoIds | None, stack: ExitStack
 ) -> list[Writer]:
     def file(name: str) -> TextIO:
         if name == "-":
@@ -156,7 +157,7 @@ def _open_writers(
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         return stack.enter_context(open(name, "w", encoding="utf-8"))
 
-    writers: list[Writer] = [] if "-" in (args.json, args.coco) else [TextWriter(list_boxes)]
+    writers: list[Writer] = [] if "-" in (args.json, args.coco) else [text]
     if args.json:
         writers.append(JsonLinesWriter(file(args.json)))
     if coco_ids:
@@ -174,7 +175,7 @@ def _write_all(
     """Returns the numbers of records and of problems."""
 
     def report(path: Path | None, problem: InputError) -> None:
-        logger.error("%s", problem)
+        logger.error("%s", printable(problem))
         for writer in writers:
             writer.add_problem(path, problem)
 

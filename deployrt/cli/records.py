@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Protocol, TextIO
 
-from deployrt.cli.console import printable, say
+from deployrt.cli.console import json_text, printable, say
 from deployrt.errors import InputError
 from deployrt.log import warn_once
 from deployrt.vision.annotations import Annotations, Id, plain_name
@@ -47,8 +46,9 @@ class Writer(Protocol):
 class TextWriter:
     """A line of counts for each image and for each video, and a total over the images."""
 
-    def __init__(self, list_boxes: bool) -> None:
-        self._list_boxes = list_boxes
+    def __init__(self, list_boxes: bool, wanted: Sequence[str]) -> None:
+        """The totals name the ``wanted`` classes even where there are none."""
+        self._list_boxes, self._none = list_boxes, dict.fromkeys(wanted, 0)
         self._images, self._total = 0, Counter[str]()
         self._video: Path | None = None
         self._frames, self._sum, self._most = 0, Counter[str](), Counter[str]()
@@ -73,13 +73,16 @@ class TextWriter:
         """The log has it."""
 
     def close(self) -> None:
+        self._total.update(self._none)
+        self._sum.update(self._none)
         if self._images > 1:
             say(printable(f"Total in {self._images} images: {_listed(self._total)}"))
         if self._frames:
             # Without tracking, a sum over frames would count one person many times.
             say(
-                printable(f"{self._video}: {self._frames} frames")
-                + ("" if self._sum else ", empty")
+                printable(
+                    f"{self._video}: {self._frames} frames{'' if self._sum else ', nothing found'}"
+                )
             )
             for name, total in self._sum.most_common():
                 most, mean = self._most[name], total / self._frames
@@ -113,7 +116,7 @@ class JsonLinesWriter:
         """Every line is already written."""
 
     def _write(self, **fields: Any) -> None:
-        print(json.dumps({"version": JSON_LINES_VERSION, **fields}), file=self._file, flush=True)
+        print(json_text({"version": JSON_LINES_VERSION, **fields}), file=self._file, flush=True)
 
 
 class CocoIds:
@@ -166,7 +169,7 @@ class CocoWriter:
                 "file_name": str(record.path),
                 **({} if record.frame is None else {"frame": record.frame}),
             }
-            self._file.write(f"{self._separator}\n{json.dumps(row)}")
+            self._file.write(f"{self._separator}\n{json_text(row)}")
             self._separator = ","
 
     def add_problem(self, path: Path | None, problem: InputError) -> None:

@@ -13,10 +13,14 @@ from typing import NamedTuple
 from deployrt.errors import InputError
 from deployrt.log import logger
 
-IMAGE_SUFFIXES = frozenset(
-    ".avif .bmp .gif .heic .jfif .jp2 .jpe .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()
-)
-VIDEO_SUFFIXES = frozenset(".3gp .avi .flv .m4v .mkv .mov .mp4 .mpeg .mpg .mts .webm .wmv".split())
+IMAGE_SUFFIXES = {
+    *(".avif", ".bmp", ".gif", ".heic", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
+    *(".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
+}
+VIDEO_SUFFIXES = {
+    *(".3gp", ".avi", ".flv", ".h264", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
+    *(".mts", ".ogv", ".ts", ".webm", ".wmv"),
+}
 
 _ANNOTATED = re.compile(r".*_annotated(_\d+)?", re.DOTALL)
 _LONGEST_STEM = 200  # Bytes. File systems allow 255 for the whole name.

@@ -45,6 +45,8 @@ class Check:
 
 
 def verify(args: argparse.Namespace) -> int:
+    if args.fp16 and args.device is None:
+        args.device = (Device.GPU, 0)
     option = option_from(args)
     images, unread = _read(args)
     spec = load_spec(args.model, option)
@@ -60,6 +62,10 @@ def verify(args: argparse.Namespace) -> int:
         for candidate, precision in wanted
         if candidate.name != name or args.batch > 1
     ]
+    started = {check.backend for check in checks if check.verdict != "unavailable"}
+    for check in checks:
+        if check.verdict == "unavailable" and check.backend in started:
+            check.verdict = "fails"  # The backend is there: it is this precision that breaks.
     if args.json:
         details = {"reference": name, "images": len(images), "checks": list(map(asdict, checks))}
         print_json({"version": JSON_VERSION, "model": args.model, **details})
@@ -93,7 +99,7 @@ def _read(args: argparse.Namespace) -> tuple[dict[Path, np.ndarray], int]:
     if not images:
         raise InputError("\n".join(map(str, problems)) or "verify needs images, not videos")
     for problem in problems:
-        logger.error("%s", problem)
+        logger.error("%s", printable(problem))
     return images, len(problems)
 
 

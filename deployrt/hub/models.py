@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from deployrt.cache import cache_root
-from deployrt.errors import DownloadError
+from deployrt.errors import DownloadError, ModelError
 from deployrt.formats.source import check_model_file, content_digest
 from deployrt.hub.archive import innermost, move_in, unpacked
 from deployrt.hub.names import MIRROR_VARIABLE, NAMED_MODELS, NamedModel, find_named_model
@@ -71,8 +71,11 @@ def unpack_model(archive: Path, home: Path) -> Path:
         with exclusive(folder):
             if not folder.is_dir():
                 logger.info("Unpacking %s to %s", archive, folder)
-                with unpacked(archive, folder.parent) as content:
-                    innermost(content).rename(folder)
+                try:
+                    with unpacked(archive, folder.parent) as content:
+                        innermost(content).rename(folder)
+                except DownloadError as error:  # Here it is the user's own file that is at fault.
+                    raise ModelError(str(error)) from error
     return folder
 
 

@@ -106,10 +106,13 @@ def _not_found(given: str, path: Path) -> str:
         return f"{given} is an address. Fetch it with deployrt.download, and load the file."
     names = [model.name for model in NAMED_MODELS]
     try:
-        neighbours = [str(entry) for entry in path.parent.iterdir()]
+        neighbours = os.listdir(path.parent)
     except (OSError, ValueError):
         neighbours = []
-    close = get_close_matches(str(path), [*neighbours, *names], n=1, cutoff=0.75)
+    close = [
+        *(str(path.parent / name) for name in get_close_matches(path.name, neighbours, 1, 0.8)),
+        *get_close_matches(given, names, 1, 0.7),
+    ]
     if close:
         advice = f"Did you mean {close[0]}?"
     else:

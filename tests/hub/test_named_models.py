@@ -1,5 +1,7 @@
+import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,30 @@ def test_an_export_gets_the_models_name_and_is_reused_offline(server, tmp_path, 
     server.files.clear()
     assert deployrt.download_model(NAME, tmp_path) == str(tmp_path / NAME)
     assert len(server.requests) == 1
+
+
+def test_a_full_size_archive_over_a_connection_that_breaks(server, shared, tmp_path):
+    name = "ppyolo_r50vd_dcn_1x_coco"
+    archive = shared / "models" / f"{name}.tgz"
+    server.files[archive.name], server.faults = archive.read_bytes(), [("cut", 5_000_000)]
+    folder = Path(deployrt.download_model(name, tmp_path))
+    assert server.requests[1:] == [(archive.name, "bytes=5000000-")]
+    with tarfile.open(archive) as tar:
+        for member in filter(tarfile.TarInfo.isfile, tar):
+            assert (tmp_path / member.name).read_bytes() == tar.extractfile(member).read()
+    shutil.rmtree(folder)
+
+
+def test_the_default_model_is_copied_out_of_the_hubs_cache(tmp_path, monkeypatch):
+    (tmp_path / "blob").write_bytes(b"weights")
+    (tmp_path / "snapshot").mkdir()
+    (tmp_path / "snapshot" / "model.safetensors").symlink_to(tmp_path / "blob")
+    monkeypatch.setattr(
+        "deployrt.formats.detr.download.fetch_checkpoint", lambda _: tmp_path / "snapshot"
+    )
+    folder = Path(deployrt.download_model("facebook/detr-resnet-50", tmp_path / "mine"))
+    (tmp_path / "blob").unlink()
+    assert folder.name == "detr-resnet-50" and tree(folder) == {"model.safetensors": b"weights"}
 
 
 def test_the_default_place_is_the_cache(server, tmp_path, monkeypatch):
