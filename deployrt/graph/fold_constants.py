@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 from onnx.reference import ReferenceEvaluator
 
@@ -107,8 +108,10 @@ class _Folder:
                     # The evaluator's rounding differs between versions. ONNX rounds towards zero.
                     dividend, divisor = feeds.values()
                     return [np.asarray((dividend - np.fmod(dividend, divisor)) // divisor)]
-                evaluator = ReferenceEvaluator(proto, opsets={"": self.shapes.opset})
-                return [np.asarray(result) for result in evaluator.run(None, feeds)]
+                # Given a bare node, the evaluator would ignore the opset.
+                graph = onnx.GraphProto(node=[proto])
+                evaluator = ReferenceEvaluator(graph, opsets={"": self.shapes.opset})
+                return [np.asarray(result) for result in evaluator.run(list(proto.output), feeds)]
         except Exception:  # It raises all sorts. The node stays, for the backend to run or refuse.
             return []
 

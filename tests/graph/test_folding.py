@@ -115,6 +115,25 @@ def test_an_open_batch_needs_no_shape_arithmetic():
     assert_same_outputs(model, proto, {"x": noise(5, 6, 4)})
 
 
+@pytest.mark.parametrize(
+    ("opset", "body"),
+    [
+        (9, "c = Clip<min=-0.1, max=0.1>(data)"),
+        (9, "c = Slice<starts=[1], ends=[2]>(data)"),
+        (11, "s = Shape(x) n = Gather(s, first) u = Unsqueeze<axes=[0]>(n) c = Cast<to=1>(u)"),
+        (11, "r = ReduceSum<axes=[1]>(data) c = Squeeze<axes=[1]>(r)"),
+        (12, "rest, c = Split<split=[2,1]>(data)"),
+        (17, "c = ReduceMean<axes=[0]>(data)"),
+    ],
+)
+def test_operators_fold_with_the_meaning_of_their_opset(opset, body):
+    text = f"(float[3,3] x) => (float[3,3] y) {{{body} y = Add(x, c)}}"
+    proto = parse(text, opset, data=noise(3, 3, seed=1), first=np.int64(0))
+    model = adapted(proto)
+    assert op_types(model) == ["Add"]
+    assert_same_outputs(model, proto, {"x": noise(3, 3)})
+
+
 def test_dimensions_that_share_a_name_may_differ():
     proto = parse(
         "(float[n,n,n] x) => (float[?,?,?] y) {s = Shape(x) t = Gather(s, to) y = Reshape(x, t)}",
