@@ -119,7 +119,7 @@ class _Predictor:
             self._outputs = files.network.outputs
             self.max_batch = 1 if files.network.pinned_batch() else None
             paths = {"program": str(files.program_file), "weights": str(files.weights_file)}
-            process = PaddleProcess(show_log=self._settings["enable_log_info"])
+            process = PaddleProcess(show_log=bool(self._settings["enable_log_info"]))
             try:
                 process.call(self._settings | paths | {"onednn": onednn}, {})
             except BaseException:

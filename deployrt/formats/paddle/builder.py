@@ -82,7 +82,7 @@ class GraphBuilder:
     ) -> list[Tensor]:
         name = self._new_name(operator)
         values = [ir.Value(name=f"{name}.{index}") for index in range(count)]
-        operands = [tensor and tensor.value for tensor in inputs]
+        operands = [tensor.value if tensor else None for tensor in inputs]
         node = ir.node(operator, operands, attributes, outputs=values, name=name)
         types = _infer_types(node, [tensor for tensor in inputs if tensor])
         self._graph.append(node)

@@ -32,7 +32,7 @@ def map_weights(program: Program, weights: Path | bytes, model: str) -> dict[str
         return _Records(weights, "the weights buffer", model).read_all(specs)
     if not weights.is_dir():
         return _Records(_map(weights), str(weights), model).read_all(specs)
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for spec, file in zip(specs, variable_files(program, weights), strict=True):
         check_model_file(file)  # Read, not mapped: each mapping would hold a file descriptor.
         arrays |= _Records(file.read_bytes(), str(file), model).read_all([spec])

@@ -45,7 +45,8 @@ def conv2d(graph: GraphBuilder, op: Call) -> Tensor:
 @converts("deformable_conv", "deformable_conv_v1", outputs="Output")
 def deformable_conv(graph: GraphBuilder, op: Call) -> Tensor:
     mask = [None, op["Mask"]] if op.override("Mask") else []
-    attributes = _convolution(graph, op) | {"offset_group": int(op.get("deformable_groups", 1))}
+    attributes = _convolution(graph, op)
+    attributes["offset_group"] = int(op.get("deformable_groups", 1))
     return graph.add("DeformConv", op["Input"], op["Filter"], op["Offset"], *mask, **attributes)
 
 

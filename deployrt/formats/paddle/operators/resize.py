@@ -25,8 +25,8 @@ def interpolate(graph: GraphBuilder, op: Call) -> Tensor:
         # These sample by the ratio of the sizes, which a factor gives only if it is whole.
         by_ratio = op.get("align_corners", True) or not op.type.endswith("_v2")
         if whole or not by_ratio:
-            scales = graph.constant([1, 1, *factors], np.float32)
-            shape = [*x.shape[:2], *(scaled or [None, None])]
+            scales = graph.constant([1.0, 1.0, *map(float, factors)], np.float32)
+            shape = [*x.shape[:2], *scaled] if scaled else [*x.shape[:2], None, None]
             return graph.add("Resize", x, None, scales, result_shape=shape, **_sampling(op))
         if not scaled:
             raise ValueError("it scales an image of unknown size by a fraction")
