@@ -57,13 +57,20 @@ def read_yaml(path: str | os.PathLike[str]) -> Any:
         _check_limits(text, path)
         documents = [one for one in yaml.load_all(text, _TextLoader) if one != ""]
     except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        where = _position(text, getattr(error, "problem_mark", None))
         problem = getattr(error, "problem", None) or " ".join(str(error).split())
         raise ModelError(f"{path} is not valid YAML{where}: {problem}") from None
     if len(documents) != 1:
         raise ModelError(f"{path} must hold one YAML document, but holds {len(documents)}")
     return documents[0]
+
+
+def _position(text: str, mark: Any) -> str:
+    if mark is None:
+        return ""
+    # Quoting the line shows up what can't be seen, such as a tab or a no-break space.
+    line = "".join(text.splitlines()[mark.line : mark.line + 1])
+    return f" at line {mark.line + 1}, column {mark.column + 1} ({line[:60]!r})"
 
 
 def _check_limits(text: str, path: str | os.PathLike[str]) -> None:
