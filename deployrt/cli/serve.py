@@ -48,8 +48,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--access-log", action="store_true", help="log every request")
     group = parser.add_argument_group("limits")
+    group.add_argument(
+        "--max-batch",
+        type=positive_int,
+        metavar="N",
+        help=f"images in one call of a model ({limits.MAX_BATCH}). "
+        "If given, TensorRT also builds its engine for that batch",
+    )
     for flag, default, meaning in (
-        ("--max-batch", limits.MAX_BATCH, "images in one call of a model"),
         ("--max-queue", limits.MAX_QUEUE, "requests at once, beyond which the answer is 429"),
         ("--max-body-mb", limits.MAX_BODY_BYTES >> 20, "MiB in a body, beyond which it is 413"),
     ):
@@ -67,8 +73,9 @@ def run(args: argparse.Namespace) -> int:
     sources = _sources_by_name(args.model)
     check_names(sources)
     option = option_from(args)
-    option.trt_option.max_batch_size = args.max_batch
-    bounds = limits.ServerLimits(args.max_batch, args.max_queue, args.max_body_mb << 20)
+    option.trt_option.requested_batch_size = args.max_batch
+    max_batch = args.max_batch or limits.MAX_BATCH
+    bounds = limits.ServerLimits(max_batch, args.max_queue, args.max_body_mb << 20)
     with ExitStack() as stack:
         # A port that is taken should be known before an engine takes minutes to build.
         listener = stack.enter_context(_bound_socket(args.host, args.port))

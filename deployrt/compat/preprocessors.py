@@ -92,8 +92,10 @@ def _letterbox_field(name: str, backwards: bool = False) -> Any:
     def set(self: _YoloPreprocessor, value: Any) -> None:
         before = self._owner.preprocessing
         old = letterbox_in(before)
-        ours = value[::-1] if backwards and isinstance(value, list | tuple | np.ndarray) else value
-        new = dataclasses.replace(old, **{name: ours})
+        if backwards and isinstance(value, list | tuple | np.ndarray):
+            value = value[::-1]
+        change: dict[str, Any] = {name: value}
+        new = dataclasses.replace(old, **change)
         self._owner.preprocessing = Preprocessing(
             tuple(new if step is old else step for step in before.steps)
         )

@@ -46,11 +46,7 @@ class SimpleServer(FastAPI):
                 f"model_handler must be a subclass of BaseModelHandler, not {model_handler!r}"
             )
         name = task_name.lstrip("/")
-        # A model class that overrides predict must have it called.
-        plain = getattr(getattr(predictor, "predict", None), "__module__", "").startswith(
-            "deployrt."
-        )
-        if model_handler is VisionModelHandler and isinstance(predictor, Detector) and plain:
+        if model_handler is VisionModelHandler and _can_batch(predictor):
             process = batched(self._service.add(name, predictor))
         else:
             process = self._one_by_one(model_handler, predictor)
@@ -82,6 +78,11 @@ class SimpleServer(FastAPI):
                 openapi_extra=payloads.FASTDEPLOY_OPENAPI,
             )(predict_base64)
         self._processors[path] = process
+
+
+def _can_batch(predictor: Any) -> bool:
+    # Batches would bypass a ``predict`` that the user has overridden.
+    return isinstance(predictor, Detector) and predictor.predict.__module__.startswith("deployrt.")
 
 
 def batched(predict: Predict) -> _Process:

@@ -11,9 +11,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from support.serving import client_for, free_port, server_process, wait_until
 
 from deployrt.cli import main
-from support.serving import client_for, free_port, server_process, wait_until
 
 pytest.importorskip("fastapi")
 ROOT = Path(__file__).parents[2]
@@ -60,8 +60,8 @@ def test_mistakes_are_found_before_any_model_loads(capsys):
 
 def test_missing_extra_names_its_cure():
     program = (
-        "import sys; sys.modules['fastapi'] = None; import deployrt.serving.utils; print('client')\n"
-        "from deployrt.serving.server import SimpleServer"
+        "import sys; sys.modules['fastapi'] = None; import deployrt.serving.utils\n"
+        "print('client'); from deployrt.serving.server import SimpleServer"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "client\n"

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from support.serving import serving, wait_until
 
 import deployrt
 from deployrt.serving import ServerLimits, batching
-from support.serving import serving, wait_until
 
 pytest.importorskip("fastapi")
 

@@ -5,10 +5,10 @@ import socket
 
 import numpy as np
 import pytest
+from support.serving import serving
 
 import deployrt
 from deployrt.vision.utils import json_to_detection
-from support.serving import serving
 
 pytest.importorskip("fastapi")
 

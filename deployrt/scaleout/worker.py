@@ -1,0 +1,91 @@
+"""What runs in each Ray worker."""
+
+from __future__ import annotations
+
+import logging
+import os
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deployrt.errors import DeployRTError, InputError
+from deployrt.log import logger
+from deployrt.option import RuntimeOption
+from deployrt.optional import require
+from deployrt.scaleout.attempts import MAX_ATTEMPTS
+from deployrt.vision.images import to_bgr
+from deployrt.vision.loader import load
+from deployrt.vision.result import DetectionResult
+
+Annotate = Callable[[str, np.ndarray, DetectionResult], object]
+Size = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Job:
+    """What is the same for every file."""
+
+    model: str
+    option: RuntimeOption
+    thresholds: tuple[float | None, float | None]
+    annotate: Annotate | None
+
+
+class Reply(NamedTuple):
+    """An ``InputError`` is about one file. Any other error ends the run."""
+
+    found: DetectionResult | Exception
+    size: Size | None
+    warnings: list[str]  # Such as a fallback to another backend, which the caller must hear of.
+
+
+class _Warnings(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages.append(record.getMessage())
+
+
+class Worker:
+    """Loads the model once. Our errors travel as values, since Ray would wrap them in its own."""
+
+    def __init__(self, job: Job, attempts: Any) -> None:
+        self._job = job
+        self._attempts = attempts
+        self._warnings = _Warnings()
+        logger.addHandler(self._warnings)
+        self._problem: Exception | None = None
+        try:
+            self._model = load(job.model, job.option)
+        except DeployRTError as error:
+            self._problem = error
+
+    def __call__(self, row: dict[str, Any]) -> dict[str, bytes]:
+        index, path = int(row["index"]), os.fsdecode(row["path"])
+        if require("ray", "ray").get(self._attempts.begin.remote(index)):
+            found, size = self._detect(path)
+            self._attempts.end.remote(index)
+        else:
+            reason = (
+                f"{path} was skipped: {MAX_ATTEMPTS} workers died on it. Is there enough memory?"
+            )
+            found, size = InputError(reason), None
+        warnings, self._warnings.messages = self._warnings.messages, []
+        return {"reply": pickle.dumps(Reply(found, size, warnings))}
+
+    def _detect(self, path: str) -> tuple[DetectionResult | Exception, Size | None]:
+        if self._problem:
+            return self._problem, None
+        try:
+            image = to_bgr(path)
+            result = self._model.predict(image, *self._job.thresholds)
+            if self._job.annotate:
+                self._job.annotate(path, image, result)
+        except (DeployRTError, OSError) as error:
+            return error, None
+        return result, (image.shape[0], image.shape[1])
