@@ -211,7 +211,7 @@ def test_a_download_fails_clearly_then_works_then_needs_no_network(tmp_path):
         (server.folder / "model.safetensors").rename(tmp_path / "held back")
         failure = fetch()
         assert f"{address}/someone/model/resolve/main/model.safetensors" in failure
-        assert "local folder" in failure
+        assert "403" in failure and "local folder" in failure
         (tmp_path / "held back").rename(server.folder / "model.safetensors")
         assert fetch() == "['config.json', 'model.safetensors']"
         assert server.requests

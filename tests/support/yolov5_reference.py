@@ -97,7 +97,7 @@ class Reference:
         return self.tensors[key]
 
     def convolve(self, name, x, filters, kernel=1, stride=1, pad=0, bias=False):
-        bound = 1.9 / math.sqrt(x.shape[1] * kernel**2)
+        bound = (2 if bias else 0.2) / math.sqrt(x.shape[1] * kernel**2)
         weight = self.tensor(f"{name}.weight", (filters, x.shape[1], kernel, kernel), -bound, bound)
         padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)])
         windows = sliding_window_view(padded, (kernel, kernel), (2, 3))[:, :, ::stride, ::stride]
@@ -106,11 +106,13 @@ class Reference:
 
     def normalise(self, name, x):
         shape = (x.shape[1], 1, 1)
-        # Small variances, so that the wrong epsilon shows.
-        scale = self.tensor(f"{name}.weight", shape, 0.08, 0.14)
+        # Statistics near the first batch's keep the deepest layers in play. The variances are
+        # small, so that the wrong epsilon shows.
+        spread = x.var() + 0.002
+        scale = self.tensor(f"{name}.weight", shape, 0.5, 0.9)
         shift = self.tensor(f"{name}.bias", shape, -0.3, 0.3)
-        mean = self.tensor(f"{name}.running_mean", shape, -0.2, 0.2)
-        variance = self.tensor(f"{name}.running_var", shape, 0.008, 0.016)
+        mean = self.tensor(f"{name}.running_mean", shape, -0.02, 0.02)
+        variance = self.tensor(f"{name}.running_var", shape, 0.8 * spread, 1.2 * spread)
         self.tensor(f"{name}.num_batches_tracked", (), 1, 1)
         epsilon = 1e-4 if self.release == "v1.0" else 1e-3
         return (x - mean) / np.sqrt(variance + epsilon) * scale + shift

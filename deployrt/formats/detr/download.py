@@ -37,7 +37,9 @@ def fetch_checkpoint(repository: str) -> Path:
     except ModelError:
         raise
     except Exception as error:  # The classes differ with the release and its HTTP client.
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        # This class only says that nothing is cached. Its cause says why the request failed.
+        cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else None
+        reason = str(cause or error).strip().partition("\n")[0].rstrip(".")
         raise DownloadError(
             f"Cannot download {hub.constants.ENDPOINT}/{repository}/resolve/main/{wanted}: "
             f"{reason}. To work without it, put {CONFIG}, {PROCESSOR} and {WEIGHTS} in a local "
