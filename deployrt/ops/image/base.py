@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from deployrt.ops.image.plan import Geometry, Interpolation, Size
+from deployrt.ops.image.plan import Geometry, Interpolation, Size, Triple
 
 Bounds = tuple[Size, Size] | None  # The smallest and largest size over all images, if there is one.
 
@@ -35,7 +35,7 @@ class Step:
 
 
 class Resizing(Step):
-    """A step that resamples the whole image, and may put a border around it."""
+    """A step that resamples the whole image."""
 
     @property
     def interpolation(self) -> Interpolation:
@@ -58,6 +58,16 @@ class Resizing(Step):
 
     def apply(self, image: np.ndarray) -> np.ndarray:
         return self.resize(image)
+
+
+class Bordered(Resizing):
+    """A step that resizes, and then puts a border of ``fill`` around the image."""
+
+    fill: Triple
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        geometry = self.fit(*image.shape[:2])
+        return framed(self.resize(image), geometry.offset, geometry.canvas, self.fill)
 
 
 def stretched(source: Size, resized: Size) -> Geometry:

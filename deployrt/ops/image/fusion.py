@@ -6,16 +6,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from deployrt.ops.image.base import Resizing, Step
+from deployrt.ops.image.base import Bordered, Resizing, Step
 from deployrt.ops.image.plan import Geometry, ImagePlan, Triple
-from deployrt.ops.image.steps import (
-    Letterbox,
-    LetterBoxResize,
-    NormalizeImage,
-    Pad,
-    PadStride,
-    Permute,
-)
+from deployrt.ops.image.steps import NormalizeImage, Pad, PadStride, Permute
 
 _BLACK = (0.0, 0.0, 0.0)
 
@@ -29,7 +22,7 @@ def fuse(steps: Sequence[Step], geometry: Callable[[int, int], Geometry]) -> Ima
     for index, step in enumerate(active):
         later = active[index + 1 :]
         if step is resizing and index == 0:
-            if isinstance(step, Letterbox | LetterBoxResize):
+            if isinstance(step, Bordered):
                 pad_fill = _normalised(np.rint(step.fill), later)
         elif isinstance(step, Pad) and pad_fill is None and stride_fill is None:
             pad_fill = _normalised(np.array(step.fill_value), later)
