@@ -32,6 +32,7 @@ class VideoReader:
                 self._capture.open(name, cv2.CAP_FFMPEG)
         if not self._capture.isOpened():
             raise InputError(f"{path} is unreadable, damaged, or not a video that FFmpeg knows")
+        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # Not the default in every release.
         width, height, count, rate = map(
             self._capture.get,
             (
