@@ -10,6 +10,7 @@ import os
 import threading
 from contextlib import suppress
 
+import ray
 from ray import serve
 from starlette.responses import JSONResponse
 
@@ -19,9 +20,21 @@ from deployrt.scaleout import ray_session
 MAX_BODY_BYTES = 32 << 20
 
 
+def keep_replica_on_loopback():
+    """A replica opens a port on every interface, even in a Ray on loopback, with no setting."""
+    from ray.serve._private import replica
+
+    add_port = getattr(replica, "add_port_to_grpc_server", None)
+    if add_port and ray.util.get_node_ip_address() == "127.0.0.1":
+        replica.add_port_to_grpc_server = lambda server, address: add_port(
+            server, address.replace("[::]", "127.0.0.1")
+        )
+
+
 @serve.deployment
 class Detect:
     def __init__(self, source, option):
+        keep_replica_on_loopback()
         self.model = deployrt.load(source, option)
 
     async def __call__(self, request):

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support.serving import client_for, free_port, server_process
+from support.serving import assert_loopback_only, client_for, free_port, server_process
 
 import deployrt
 from deployrt.cli import main
@@ -49,6 +49,7 @@ def test_ray_serve_example(model_folder, shared, tmp_path):
     ):
         answer = client.post("/", content=photo).json()
         assert client.post("/", content=b"not a photo").status_code == 400
+        assert_loopback_only(process.pid)
     assert process.returncode == 0
     with deployrt.load(model_folder) as model:
         assert answer["boxes"] == model.predict(photo).boxes

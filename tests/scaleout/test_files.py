@@ -1,6 +1,5 @@
 """A real local Ray, shared by these tests."""
 
-import ipaddress
 import os
 import shutil
 import signal
@@ -9,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.serving import assert_loopback_only
 
 import deployrt
 from deployrt.scaleout import predict_files, ray_session
@@ -38,12 +38,7 @@ def test_private_ray_keeps_to_loopback(ray):
     assert not [child for child in children if "dashboard.py" in " ".join(child.cmdline())]
     raylets = [child for child in children if child.name() == "raylet"]
     assert [raylet.environ()["RAY_USAGE_STATS_ENABLED"] for raylet in raylets] == ["0"]
-    sockets = [one for child in children for one in child.net_connections("inet")]
-    hosts = {
-        end.ip.removeprefix("::ffff:") for one in sockets for end in (one.laddr, one.raddr) if end
-    }
-    assert hosts
-    assert all(ipaddress.ip_address(host).is_loopback for host in hosts), hosts
+    assert_loopback_only(os.getpid())
 
 
 def test_equals_one_process_also_when_a_worker_is_killed(

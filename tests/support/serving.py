@@ -1,11 +1,12 @@
 """Servers on loopback, for tests."""
 
+import ipaddress
 import signal
 import socket
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 
 def wait_until(condition, seconds=120):
@@ -18,6 +19,22 @@ def wait_until(condition, seconds=120):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def assert_loopback_only(pid):
+    """Check both ends of every socket that a process's descendants hold."""
+    import ray  # noqa: F401
+
+    # isort: split
+    import psutil  # Ray brings its own.
+
+    hosts = set()
+    for child in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            ends = (end for one in child.net_connections() for end in (one.laddr, one.raddr))
+            hosts |= {end.ip.removeprefix("::ffff:") for end in ends if end}
+    assert hosts
+    assert all(ipaddress.ip_address(host).is_loopback for host in hosts), hosts
 
 
 def client_for(url):
