@@ -105,6 +105,7 @@ def onnxruntime(args) -> None:
     ) as model:
         case = "PP-YOLOE+ s, ONNX Runtime CUDA FP32"
         against_the_floor(case, model, image, args.seconds, peer=lambda: peer(image))
+        flat_memory("10,000 frames on ONNX Runtime CUDA", model, image)
         # The peer's default, TF32, has the precision of FP16.
         report(
             "their detections", **agreement(model.predict(image), peer(image), model.nms, **FP16)

@@ -68,7 +68,7 @@ class Binding(ABC):
 
     @abstractmethod
     def enqueue(self) -> None:
-        """Queue the network on ``stream`` without waiting for it."""
+        """Queue the network on ``stream``. It need not have finished on return."""
 
     def close(self) -> None:
         """Release the buffers. The stream must be idle."""

@@ -7,7 +7,7 @@ import io
 import threading
 import weakref
 from collections.abc import Mapping
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import cache
 from typing import Any
 
@@ -68,7 +68,7 @@ def load(request: LoadRequest, gpu: bool) -> Session:
                 stream.close()
                 raise
         session = OrtDeviceSession(ort, inner, info, driver, stream)
-    if half or any(spec.dtype == "float16" for spec in info.inputs):
+    if half:
         session.precision = "fp16"
     return session
 
@@ -76,6 +76,7 @@ def load(request: LoadRequest, gpu: bool) -> Session:
 @cache
 def _preload_cuda_libraries(ort: Any) -> str:
     """Load the CUDA libraries that pip installed. Returns ONNX Runtime's complaints."""
+    ort.set_default_logger_severity(_FATAL_ONLY)
     with redirect_stdout(io.StringIO()) as complaints:
         if hasattr(ort, "preload_dlls"):
             ort.preload_dlls()
@@ -121,6 +122,7 @@ def _create(
 class OrtSession(Session):
     def __init__(self, ort: Any, inner: Any, info: NetworkInfo) -> None:
         self.version = str(ort.__version__)
+        self.precision = "fp16" if info.is_fp16 else "fp32"
         self._inner, self._info = inner, info
         self._outputs = [spec.name for spec in info.outputs]
 
@@ -154,8 +156,6 @@ class OrtDeviceSession(OrtSession, DeviceSession):
         super().__init__(ort, inner, info)
         self.driver, self.detail = driver, driver.gpu.name
         self._shared = _SharedStream(driver, stream)
-        self._no_wait = ort.RunOptions()
-        self._no_wait.add_run_config_entry("disable_synchronize_execution_providers", "1")
 
     def infer(self, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         with self._shared.lock, self.driver:
@@ -166,6 +166,9 @@ class OrtDeviceSession(OrtSession, DeviceSession):
 
     def close(self) -> None:
         with self.driver:
+            # A callback of its last run may be queued, and aborts if it outlives the session.
+            with suppress(BackendError):
+                self._shared.stream.synchronize()
             super().close()
             del self._shared
 
@@ -203,7 +206,8 @@ class OrtBinding(Binding):
     def enqueue(self) -> None:
         session = self._session
         try:
+            # It waits. Told not to, it keeps each run's host buffers and aborts when it is closed.
             with session._shared.lock:
-                session._inner.run_with_iobinding(self._io, session._no_wait)
+                session._inner.run_with_iobinding(self._io)
         except Exception as error:  # Its exceptions share no base class.
             raise BackendError(f"ONNX Runtime failed to run: {error}") from error

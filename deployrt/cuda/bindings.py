@@ -116,11 +116,14 @@ class BindingsStream(Stream):
         self._stream = _call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING)
         self.handle = int(self._stream)
 
+    # These pass addresses, because the bindings take an array of one number for an address.
     def upload(self, destination: int, source: np.ndarray) -> None:
-        _call(cu.cuMemcpyHtoDAsync, destination, source, source.nbytes, self._stream)
+        _call(cu.cuMemcpyHtoDAsync, destination, source.ctypes.data, source.nbytes, self._stream)
 
     def download(self, destination: np.ndarray, source: int) -> None:
-        _call(cu.cuMemcpyDtoHAsync, destination, source, destination.nbytes, self._stream)
+        _call(
+            cu.cuMemcpyDtoHAsync, destination.ctypes.data, source, destination.nbytes, self._stream
+        )
 
     def copy(self, destination: int, source: int, size: int) -> None:
         _call(cu.cuMemcpyDtoDAsync, destination, source, size, self._stream)

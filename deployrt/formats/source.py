@@ -53,6 +53,12 @@ class NetworkInfo:
     # Assumptions that the reader had to make. They are logged as warnings at every load.
     notes: tuple[str, ...] = ()
 
+    @property
+    def is_fp16(self) -> bool:
+        """Whether the file itself was exported in half precision."""
+        takes_half = any(spec.dtype == "float16" for spec in self.inputs)
+        return takes_half or self.metadata.get("deployrt.precision") == "fp16"
+
 
 class ModelSource(ABC):
     """A model on disk or in memory. Making one is cheap and imports no graph library.

@@ -93,3 +93,11 @@ def test_integer_tensors_keep_their_type(trt_option, tmp_path):
     with deployrt.Runtime(trt_option(file)) as runtime:
         (y,) = runtime.infer({"i": np.array([2, 0])})
     assert y.dtype == np.int64 and y.tolist() == [7, 5]
+
+
+def test_tensors_of_one_number(trt_option, tmp_path):
+    node = helper.make_node("Gather", ["table", "i"], ["y"])
+    tensors = {"i": ([1], "int32")}, {"y": ([1], "int32")}
+    file = save_model(tmp_path / "m.onnx", [node], *tensors, table=np.int32([5, 6, 7]))
+    with deployrt.Runtime(trt_option(file)) as runtime:
+        assert runtime.infer({"i": np.int32([2])})[0].tolist() == [7]

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support.device_kernels import device_preprocess
 from support.emulated_gpu import driver_or_skip
@@ -39,6 +39,7 @@ def plans(interp):
 
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)
 @given(st.integers(0, 2), st.integers(0, 5), st.integers(1, 200), st.integers(1, 200))
+@example(interp=0, plan=0, height=1, width=194)  # A sample falls exactly between two pixels.
 def test_equals_the_reference(driver, interp, plan, height, width):
     preprocessing, image = Preprocessing(plans(interp)[plan]), noise(height, width)
     tensor, im_shape, scale_factor = device_preprocess(driver, preprocessing, [image])

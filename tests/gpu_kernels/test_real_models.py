@@ -17,14 +17,14 @@ import deployrt
 TIMINGS = Path(__file__).parents[2] / "benchmarks" / "h100-tensorrt-8.5.3.timing"
 FP16_TOLERANCE = {"score_tolerance": 0.02, "box_tolerance": 2.0}
 FP16 = {"enable_fp16": True, "timing_cache_file": TIMINGS}
-QUICK_FP32 = {"optimization_level": 0}
-MODELS = {
+FP32 = {"enable_fp16": False}
+MODELS = {  # With the TensorRT settings of those that it builds.
     "ppyoloe_plus_s": FP16,
-    "ppyolo_dcn_small": QUICK_FP32,
-    "ppyoloe_small": QUICK_FP32,
+    "ppyolo_dcn_small": FP32,
+    "ppyoloe_small": FP32,
     "picodet_s_trained": None,
     "yolov8n_trained": FP16,
-    "yolov5n_person_trained": QUICK_FP32,
+    "yolov5n_person_trained": None,
 }
 CASES = [
     ("ppyolo_dcn_small", "fake-tensorrt"),

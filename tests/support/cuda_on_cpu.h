@@ -49,6 +49,9 @@ static __attribute__((noinline)) void __syncthreads() {
   if (!_setjmp(running->resume)) _longjmp(scheduler, 1);
 }
 
+// Stronger than the real one, which only compute-sanitizer's racecheck can hold us to.
+#define __syncwarp __syncthreads
+
 static void fiber_main() {
   for (;;) {
     __syncthreads();

@@ -42,12 +42,11 @@ def _build(recipe: Recipe, graph: bytes, progress: Progress) -> bytes:
     config = _configure(builder, recipe)
     if recipe.precision == "fp16" and library.has_fp16_flag:
         config.set_flag(trt.BuilderFlag.FP16)
-        config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
-        _pin_float32_layers(trt, network, graph)
-    selector = _set_effort(trt, config, recipe.option.optimization_level)
+        # Preferred, not demanded: a layer with no FP16 kernel then runs in FP32.
+        config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
+        _set_precisions(trt, network, graph)
     progress.watch(config)
-    # TensorRT-RTX times nothing, and a selector excludes the timing cache.
-    timings = None if library.is_rtx or selector else load_timings(recipe, config)
+    timings = None if library.is_rtx else load_timings(recipe, config)  # RTX times nothing.
     try:
         with library.explaining("build the engine"):
             plan = builder.build_serialized_network(network, config)
@@ -68,6 +67,11 @@ def _configure(builder: Any, recipe: Recipe) -> Any:
         # As in later versions: cuBLAS and cuDNN cost a gigabyte of memory and seldom win.
         own = (trt.TacticSource.EDGE_MASK_CONVOLUTIONS, trt.TacticSource.JIT_CONVOLUTIONS)
         config.set_tactic_sources(sum(1 << int(source) for source in own))
+    if (level := recipe.option.optimization_level) is not None:
+        if hasattr(config, "builder_optimization_level"):
+            config.builder_optimization_level = level
+        else:
+            warn_once("trt_option.optimization_level has no effect before TensorRT 8.6")
     varying = {name: shapes for name, shapes in recipe.profile.items() if not shapes.is_fixed}
     if varying:
         profile = builder.create_optimization_profile()
@@ -77,8 +81,12 @@ def _configure(builder: Any, recipe: Recipe) -> Any:
     return config
 
 
-def _pin_float32_layers(trt: Any, network: Any, graph: bytes) -> None:
-    """Keep box decoding and sampling coordinates in FP32, as the FP16 graph pass does."""
+def _set_precisions(trt: Any, network: Any, graph: bytes) -> None:
+    """Give layers the precisions that the FP16 graph pass would give their nodes.
+
+    That keeps box decoding and sampling coordinates in FP32, and spares the builder timing the
+    FP32 kernels of the other layers.
+    """
     import onnx
 
     from deployrt.graph.precision import FLOAT32_NODES_KEY
@@ -86,37 +94,26 @@ def _pin_float32_layers(trt: Any, network: Any, graph: bytes) -> None:
     model = onnx.load_from_string(graph)
     nodes = {node.name for node in model.graph.node}
     metadata = {entry.key: entry.value for entry in model.metadata_props}
-    pinned_nodes = set(json.loads(metadata.get(FLOAT32_NODES_KEY, "[]")))
-    pinned_tensors: set[str] = set()
+    full_nodes = set(json.loads(metadata.get(FLOAT32_NODES_KEY, "[]")))
+    full_tensors: set[str] = set()
+    chosen = []
     for layer in map(network.get_layer, range(network.num_layers)):
         inputs = [one for one in map(layer.get_input, range(layer.num_inputs)) if one is not None]
         outputs = list(map(layer.get_output, range(layer.num_outputs)))
+        if any(output.dtype != trt.float32 for output in outputs):
+            continue
         # The parser adds layers of its own within a node. They follow what they read.
-        follows = layer.name not in nodes and any(one.name in pinned_tensors for one in inputs)
-        if (layer.name in pinned_nodes or follows) and all(o.dtype == trt.float32 for o in outputs):
-            layer.precision = trt.float32
-            for index, output in enumerate(outputs):
-                layer.set_output_type(index, trt.float32)
-                pinned_tensors.add(output.name)
-
-
-def _set_effort(trt: Any, config: Any, level: int | None) -> Any:
-    """Returns the selector that stands in for level 0 on 8.5, which the caller must keep alive."""
-    if level is None:
-        return None
-    if hasattr(config, "builder_optimization_level"):
-        config.builder_optimization_level = level
-        return None
-    if level > 0:
-        warn_once(f"TensorRT 8.5 has no optimization level {level}, so it uses its default")
-        return None
-
-    class FirstKernel(trt.IAlgorithmSelector):
-        def select_algorithms(self, context: Any, choices: Any) -> list[int]:
-            return [0]
-
-        def report_algorithms(self, contexts: Any, choices: Any) -> None:
-            pass
-
-    config.algorithm_selector = selector = FirstKernel()
-    return selector
+        follows = layer.name not in nodes and any(one.name in full_tensors for one in inputs)
+        if layer.name in full_nodes or follows:
+            precision = trt.float32
+            full_tensors.update(output.name for output in outputs)
+        elif layer.name in nodes and inputs and not any(o.is_network_output for o in outputs):
+            precision = trt.float16
+        else:
+            continue
+        chosen.append((layer, precision))
+    # Set last, because setting a type changes the types that later layers report.
+    for layer, precision in chosen:
+        layer.precision = precision
+        for index in range(layer.num_outputs):
+            layer.set_output_type(index, precision)

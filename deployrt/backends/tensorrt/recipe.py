@@ -46,7 +46,6 @@ class Recipe:
 def make_recipe(request: LoadRequest, library: TensorRT, gpu: str) -> Recipe:
     option = request.option.trt_option
     profile = derive_profile(request)
-    exported_in_fp16 = any(spec.dtype == "float16" for spec in request.model.info.inputs)
     lower_ops = ["DeformConv"]  # TensorRT's own is a plugin, which 8.5 and RTX lack.
     if not hasattr(library.trt, "INormalizationLayer"):
         lower_ops.append("LayerNormalization")
@@ -56,5 +55,5 @@ def make_recipe(request: LoadRequest, library: TensorRT, gpu: str) -> Recipe:
         half=option.enable_fp16 and not library.has_fp16_flag,
         input_shapes=tuple((name, shapes.pattern) for name, shapes in profile.items()),
     )
-    precision = "fp16" if option.enable_fp16 or exported_in_fp16 else "fp32"
+    precision = "fp16" if option.enable_fp16 or request.model.info.is_fp16 else "fp32"
     return Recipe(library, request.model, option, profile, target, precision, gpu)

@@ -45,5 +45,8 @@ def _add_saved(recipe: Recipe, config: Any, timings: Any) -> None:
 
 def _add(data: bytes, config: Any, timings: Any) -> bool:
     more = config.create_timing_cache(data)
-    # Timings from a similar GPU can cost some speed, but never a right answer.
-    return more is not None and bool(timings.combine(more, True))
+    if more is not None:
+        # Timings from a similar GPU can cost some speed, but never a right answer. The call
+        # reports failure for another card of the same kind although it uses most of them.
+        timings.combine(more, True)
+    return more is not None

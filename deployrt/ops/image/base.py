@@ -75,7 +75,7 @@ def stretched(source: Size, resized: Size) -> Geometry:
     (height, width), (new_height, new_width) = source, resized
     return Geometry(
         resized=resized,
-        step=(height / new_height, width / new_width),
+        step=(1 / (new_height / height), 1 / (new_width / width)),  # Rounded as OpenCV does.
         offset=(0, 0),
         padded=resized,
         canvas=resized,

@@ -31,7 +31,28 @@ __device__ inline void sort_falling(Key* keys, int count) {
           keys[high] = first;
         }
       }
-      __syncthreads();
+      // Up to a gap of 32, a warp's pairs lie within 64 keys that no other warp touches.
+      bool last = gap == 1 && 2 * run >= count;
+      if (gap > 32 || (gap == 1 && run >= 32) || last) {
+        __syncthreads();
+      } else {
+        __syncwarp();
+      }
+    }
+  }
+}
+
+// Visits this thread's share of the keys, with several reads in flight at once.
+template <typename Visit>
+__device__ inline void for_each_key(const Key* keys, int count, Visit visit) {
+  const int kAtOnce = 8;
+  for (int first = threadIdx.x; first < count; first += kAtOnce * blockDim.x) {
+    Key read[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) read[i] = keys[min(first + i * (int)blockDim.x, count - 1)];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (first + i * blockDim.x < count) visit(read[i]);
     }
   }
 }
@@ -45,10 +66,9 @@ __device__ inline Key find_cutoff(const Key* keys, int count, int wanted) {
   for (int shift = 56;; shift -= 8) {
     for (int bin = threadIdx.x; bin < 256; bin += blockDim.x) histogram[bin] = 0;
     __syncthreads();
-    for (int i = threadIdx.x; i < count; i += blockDim.x) {
-      Key key = keys[i];
+    for_each_key(keys, count, [&](Key key) {
       if ((key & settled) == cutoff) atomicAdd(&histogram[key >> shift & 255], 1);
-    }
+    });
     __syncthreads();
     for (int bin = threadIdx.x; bin < 256; bin += blockDim.x) {
       if (!histogram[bin]) continue;
@@ -83,10 +103,9 @@ __device__ inline Key* best_first(Key* keys, int count, int wanted) {
   } else {
     if (threadIdx.x == 0) filled = 0;
     Key cutoff = find_cutoff(keys, count, wanted);
-    for (int i = threadIdx.x; i < count; i += blockDim.x) {
-      Key key = keys[i];
+    for_each_key(keys, count, [&](Key key) {
       if (key >= cutoff) gathered[atomicAdd(&filled, 1)] = key;
-    }
+    });
     __syncthreads();
     count = filled;
   }
