@@ -172,7 +172,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--images", type=Path, required=True, help="a folder of JPEG files")
     parser.add_argument("--fastdeploy", metavar="PYTHON", help="a Python that has FastDeploy")
     parser.add_argument("--fastdeploy-backends", nargs="+", default=["openvino", "ort", "paddle"])
-    parser.add_argument("--backend", default="auto", help="deployrt's")
+    parser.add_argument(
+        "--ours",
+        nargs="+",
+        default=[""],
+        metavar="FLAGS",
+        help='flags for deployrt serve, quoted, for each server: "" "--backend fastest"',
+    )
     parser.add_argument("--clients", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--requests", type=int, default=384, help="at most, in each round")
@@ -185,7 +191,9 @@ def main() -> int:
     with deployrt.load(args.model) as model:
         cases, family = make_cases(model, args.images), model.spec.family
     serve = [sys.executable, "-m", "deployrt", "serve", "--model", f"model={args.model}"]
-    commands = {"deployrt": [*serve, "--backend", args.backend, "--port"]}
+    commands = {
+        f"deployrt {flags}".strip(): [*serve, *flags.split(), "--port"] for flags in args.ours
+    }
     for backend in args.fastdeploy_backends if args.fastdeploy else ():
         peer = [args.fastdeploy, "-c", FASTDEPLOY_SERVER, family, args.model, backend]
         commands[f"fastdeploy-{backend}"] = peer

@@ -28,8 +28,12 @@ from deployrt.cli.common import (
 )
 from deployrt.errors import OptionError
 from deployrt.log import logger
+from deployrt.option import Device, RuntimeOption
 from deployrt.optional import require
 from deployrt.serving import limits
+
+# Two copies on half the cores each do more in all than one on all of them.
+CPU_REPLICAS = 2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +49,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--port", type=_port, default=8000, help="default: %(default)s; 0 picks one"
+    )
+    parser.add_argument(
+        "--replicas",
+        type=positive_int,
+        metavar="N",
+        help="copies of each model that run at the same time and share the CPUs "
+        f"({CPU_REPLICAS} on the CPU, 1 on a GPU). 1 answers a lone request soonest",
     )
     parser.add_argument("--access-log", action="store_true", help="log every request")
     group = parser.add_argument_group("limits")
@@ -74,12 +85,16 @@ def run(args: argparse.Namespace) -> int:
     check_names(sources)
     option = option_from(args)
     option.trt_option.requested_batch_size = args.max_batch
+    replicas = _share_cpus(option, args.replicas)
     max_batch = args.max_batch or limits.MAX_BATCH
     bounds = limits.ServerLimits(max_batch, args.max_queue, args.max_body_mb << 20)
     with ExitStack() as stack:
         # A port that is taken should be known before an engine takes minutes to build.
         listener = stack.enter_context(_bound_socket(args.host, args.port))
-        models = {name: stack.enter_context(load(one, option)) for name, one in sources.items()}
+        models = {
+            name: [stack.enter_context(load(source, option)) for _ in range(replicas)]
+            for name, source in sources.items()
+        }
         log_level = "info" if args.access_log else "warning"
         config = uvicorn.Config(create_app(models, bounds), log_level=log_level)
         server = uvicorn.Server(config)
@@ -88,6 +103,18 @@ def run(args: argparse.Namespace) -> int:
             _announce(listener, models)
             server.run([listener])
     return ExitCode.OK
+
+
+def _share_cpus(option: RuntimeOption, asked: int | None) -> int:
+    """Settle the number of replicas, and give each its share of the threads."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = option.cpu_thread_num if option.cpu_thread_num > 0 else usable or 1
+    if option.device == Device.GPU:
+        return asked or 1
+    replicas = asked or min(CPU_REPLICAS, threads)
+    if replicas > 1:
+        option.cpu_thread_num = max(threads // replicas, 1)
+    return replicas
 
 
 def _sources_by_name(arguments: Sequence[str]) -> dict[str, str]:
@@ -154,7 +181,7 @@ def _announce(listener: socket.socket, models: dict[str, Any]) -> None:
     if not ipaddress.ip_address(host).is_loopback:
         logger.warning("The server has no authentication: all who can reach %s can use it.", host)
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    for name, model in models.items():
+    for name, (model, *_) in models.items():
         logger.info(
             "%s runs on %s: POST /v1/models/%s/predict", name, model.report.chosen.backend, name
         )

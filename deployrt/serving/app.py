@@ -7,7 +7,7 @@ import deployrt.serving.extra  # noqa: F401
 # isort: split
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request, Response
@@ -23,10 +23,21 @@ from deployrt.serving.service import Predict
 from deployrt.vision.detection.base import Detector
 
 
-def create_app(models: Mapping[str, Detector], limits: ServerLimits | None = None) -> FastAPI:
-    """Serve ``models`` by name. The first also answers ``/predict``. The caller closes them."""
+def create_app(
+    models: Mapping[str, Detector | Sequence[Detector]], limits: ServerLimits | None = None
+) -> FastAPI:
+    """Serve ``models`` by name. The first also answers ``/predict``. The caller closes them.
+
+    A list holds replicas of one model, which run at the same time.
+    """
     check_names(models)
-    return _DetectionServer(dict(models), limits)
+    listed = {
+        name: list(one) if isinstance(one, Sequence) else [one] for name, one in models.items()
+    }
+    for name, replicas in listed.items():
+        if not replicas or not all(isinstance(replica, Detector) for replica in replicas):
+            raise OptionError(f"{name} must be a loaded model, or a list of replicas of one")
+    return _DetectionServer(listed, limits)
 
 
 def check_names(names: Iterable[str]) -> None:
@@ -40,7 +51,7 @@ def check_names(names: Iterable[str]) -> None:
 
 
 class _DetectionServer(SimpleServer):
-    def __init__(self, models: dict[str, Detector], limits: ServerLimits | None) -> None:
+    def __init__(self, models: dict[str, list[Detector]], limits: ServerLimits | None) -> None:
         super().__init__(limits=limits, title="deployrt", version=__version__)
         self._models = models
         self._predictors: dict[str, Predict] = {}
@@ -54,8 +65,8 @@ class _DetectionServer(SimpleServer):
         self.get("/v1/models")(self.list_models)
         self.get("/health")(self.health)
         self.get("/metrics", response_class=Response)(self.metrics)
-        for name, model in models.items():
-            self._predictors[name] = self._service.add(name, model)
+        for name, replicas in models.items():
+            self._predictors[name] = self._service.add(name, replicas)
             self._add_base64_route(f"/fd/{name}", name, batched(self._predictors[name]))
 
     async def predict(self, request: Request) -> Response:
@@ -72,11 +83,15 @@ class _DetectionServer(SimpleServer):
 
     async def list_models(self) -> dict[str, Any]:
         """Each model's backend, default thresholds and class names."""
-        return {"models": [_describe(name, model) for name, model in self._models.items()]}
+        return {"models": [_describe(*named) for named in self._models.items()]}
 
     async def health(self) -> dict[str, Any]:
         """200 while every model is loaded, also when the queue is full. Otherwise 503."""
-        closed = [name for name, model in self._models.items() if not model.initialized]
+        closed = [
+            name
+            for name, replicas in self._models.items()
+            if not all(replica.initialized for replica in replicas)
+        ]
         if closed:
             raise HTTPException(503, f"These models have been closed: {', '.join(closed)}")
         return {"status": "ok", "models": list(self._models)}
@@ -87,9 +102,11 @@ class _DetectionServer(SimpleServer):
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
-def _describe(name: str, model: Detector) -> dict[str, Any]:
+def _describe(name: str, replicas: list[Detector]) -> dict[str, Any]:
+    model = replicas[0]
     return {
         "name": name,
+        "replicas": len(replicas),
         "family": model.spec.family,
         "backend": model.report.chosen.backend,
         "precision": model.report.chosen.precision,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -66,18 +66,25 @@ class _Job:
 
 
 class Batcher:
-    """Runs one model. What arrives during a batch forms the next, so nothing waits to fill one."""
+    """Runs one model, a batch on each replica at a time.
+
+    What arrives while they are busy forms the next batch, so nothing waits to fill one.
+    """
 
     def __init__(
-        self, model: Detector, decoder: Decoder, max_batch: int, on_batch: Callable[[int], None]
+        self,
+        replicas: Sequence[Detector],
+        decoder: Decoder,
+        max_batch: int,
+        on_batch: Callable[[int], None],
     ) -> None:
-        self._model = model
+        self._idle = list(replicas)
         self._decoder = decoder
         self._max_batch = max_batch
         self._on_batch = on_batch
         self._waiting: list[_Job] = []
         self._lock = threading.Lock()
-        self._thread = ThreadPoolExecutor(1, "deployrt-predict")
+        self._threads = ThreadPoolExecutor(len(replicas), "deployrt-predict")
 
     def submit(self, data: bytes, thresholds: Thresholds) -> Future[Answer]:
         answer: Future[Answer] = Future()
@@ -90,7 +97,7 @@ class Batcher:
         try:
             job = _Job(self._decoder.decode(data, answer), thresholds, answer)
             with self._lock:
-                self._thread.submit(self._run_next_batch)
+                self._threads.submit(self._run_next_batch)
                 self._waiting.append(job)
         except Exception as error:
             answer.set_exception(error)
@@ -102,17 +109,21 @@ class Batcher:
             batch = alike[: self._max_batch]
             self._waiting = [job for job in self._waiting if job not in batch]
         if batch:
-            self._run(batch)
+            model = self._idle.pop()  # There are as many replicas as threads.
+            try:
+                self._run(model, batch)
+            finally:
+                self._idle.append(model)
 
-    def _run(self, batch: list[_Job]) -> None:
+    def _run(self, model: Detector, batch: list[_Job]) -> None:
         try:
-            results = self._model.batch_predict([job.image for job in batch], *batch[0].thresholds)
+            results = model.batch_predict([job.image for job in batch], *batch[0].thresholds)
         except Exception as error:
             if len(batch) == 1:
                 batch[0].answer.set_exception(error)
             else:  # Only the request at fault may fail.
                 for job in batch:
-                    self._run([job])
+                    self._run(model, [job])
             return
         self._on_batch(len(batch))
         for job, result in zip(batch, results, strict=True):

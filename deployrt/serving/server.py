@@ -47,7 +47,7 @@ class SimpleServer(FastAPI):
             )
         name = task_name.lstrip("/")
         if model_handler is VisionModelHandler and _can_batch(predictor):
-            process = batched(self._service.add(name, predictor))
+            process = batched(self._service.add(name, [predictor]))
         else:
             process = self._one_by_one(model_handler, predictor)
         self._add_base64_route(f"/{name}", name, process)

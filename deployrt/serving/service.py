@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING
 
@@ -33,10 +33,10 @@ class Service:
         self._decoder = Decoder(limits.max_decoded_pixels)
         self.metrics = Metrics(lambda: self._intake.admitted)
 
-    def add(self, name: str, model: Detector) -> Predict:
+    def add(self, name: str, replicas: Sequence[Detector]) -> Predict:
         """A function that predicts one encoded image, batched with its other calls."""
         on_batch = self.metrics.batch_size.labels(name).observe
-        batcher = Batcher(model, self._decoder, self._limits.max_batch, on_batch)
+        batcher = Batcher(replicas, self._decoder, self._limits.max_batch, on_batch)
         return lambda data, thresholds: asyncio.wrap_future(batcher.submit(data, thresholds))
 
     @asynccontextmanager

@@ -24,16 +24,19 @@ def refuses(port):
         return probe.connect_ex(("127.0.0.1", port)) != 0
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
-def test_serves_on_loopback_and_finishes_accepted_requests(shared, picodet, photos, tmp_path, stop):
+@pytest.mark.parametrize(("stop", "replicas"), [(signal.SIGTERM, 2), (signal.SIGINT, 1)])
+def test_serves_on_loopback_and_finishes_accepted_requests(
+    shared, picodet, photos, tmp_path, stop, replicas
+):
     folder, log = shared / "models/picodet_s_trained", tmp_path / "log"
-    command = [sys.executable, "-m", "deployrt", "serve", "--port", "0"]
+    command = [sys.executable, "-m", "deployrt", "serve", "--port", "0", "--replicas", replicas]
     command += ["--model", folder, "--model", f"second={folder}"]
     with server_process(command, log, "Serving at") as process:
         url, port = re.search(r"(http://127\.0\.0\.1:(\d+))", log.read_text()).groups()
         unfinished = http.client.HTTPConnection("127.0.0.1", int(port), timeout=120)
         with client_for(url) as client, closing(unfinished):
             assert client.get("/health").json()["models"] == ["picodet_s_trained", "second"]
+            assert client.get("/v1/models").json()["models"][1]["replicas"] == replicas
             length = {"Content-Length": str(len(photos[1]))}
             unfinished.request("POST", "/v1/models/second/predict", photos[1][:100], length)
             wait_until(lambda: "deployrt_queue_length 1.0" in client.get("/metrics").text)

@@ -68,6 +68,22 @@ def test_64_clients_are_batched_and_each_gets_its_own_answer(gate, picodet, phot
     assert (sum(sizes), max(sizes)) == (64, 8)
 
 
+def test_replicas_run_at_the_same_time(gate, picodet, photos):
+    with picodet.clone() as model, ThreadPoolExecutor(2) as pool:
+        gates = gate, type(gate)(model)
+        with serving(deployrt.serving.create_app({"m": [one.model for one in gates]})) as client:
+            try:
+                sent = []
+                for count, photo in enumerate(photos[:2], 1):
+                    sent.append(pool.submit(client.post, "/predict", content=photo))
+                    wait_until(lambda count=count: sum(bool(one.batches) for one in gates) == count)
+            finally:
+                for one in gates:
+                    one.opened.set()
+            for response, photo in zip(sent, photos, strict=False):
+                assert_answer(response.result(), picodet.predict(photo))
+
+
 def test_image_that_the_model_refuses_fails_alone(gate, picodet, photos, decoded):
     gate.refused_width = 402
     with server(gate) as (_, send):
