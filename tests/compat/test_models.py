@@ -111,6 +111,30 @@ def test_yolo_settings(shared, bus):
             detection.YOLOv8Postprocessor().run(outputs, sizes)
 
 
+def test_size_and_mini_pad_reach_a_dynamic_network(tmp_path):
+    import onnx
+
+    # One candidate for each 8 x 8 cell, so the count of results tells the input's size.
+    graph = """
+        <ir_version: 8, opset_import: ["" : 13]>
+        cells (float[N, 3, H, W] images) => (float[N, 6, A] output0)
+        <int64[3] rows = {0, 6, -1}> {
+            cells = MaxPool <kernel_shape = [8, 8], strides = [8, 8]> (images)
+            twice = Concat <axis = 1> (cells, cells)
+            output0 = Reshape (twice, rows)
+        }
+    """
+    onnx.save(onnx.parser.parse_model(graph), tmp_path / "model.onnx")
+    image = np.full((32, 64, 3), 200, np.uint8)
+    with fd.YOLOv8(tmp_path / "model.onnx", num_classes=2) as model:
+        model.postprocessor.nms_threshold = 1.0
+        model.postprocessor.multi_label = False
+        model.preprocessor.size = [64, 96]
+        assert len(model.predict(image)) == 8 * 12
+        model.preprocessor.is_mini_pad = True
+        assert len(model.predict(image)) == 8 * 4
+
+
 def test_yolo_postprocessor_reads_fastdeploys_own_records():
     output = np.zeros((1, 5, 100), np.float32)
     output[0, :, 0] = [320, 320, 100, 50, 0.9]
