@@ -12,7 +12,7 @@ from support.paddle_runs import option_for
 import deployrt
 from deployrt.backends import paddle
 from deployrt.backends.base import LoadRequest
-from deployrt.backends.paddle import process
+from deployrt.backends.paddle import process, worker
 from deployrt.errors import BackendError
 from deployrt.formats.onnx import OnnxSource
 from deployrt.formats.paddle import PaddleSource
@@ -92,6 +92,16 @@ def test_a_failure_of_onednn_is_worked_round_aloud(exported, monkeypatch, caplog
         np.testing.assert_allclose(runtime.infer(feeds)[0], result, atol=1e-4)
         assert "without oneDNN" in runtime.report.chosen.detail
     assert "without oneDNN" in caplog.text and "injected" in caplog.text
+
+
+def test_wrong_values_from_onednn_are_told_from_rounding():
+    plain = {"scores": np.linspace(0, 1, 5000, dtype=np.float32)}
+    rounded = plain["scores"] * np.float32(1.00001)
+    rounded[100] = 0
+    worker.check_agreement({"scores": rounded}, plain)
+    for wrong in (plain["scores"] + 0.01, plain["scores"][:-1], plain["scores"] * np.nan):
+        with pytest.raises(RuntimeError, match="other values for 'scores'"):
+            worker.check_agreement({"scores": wrong}, plain)
 
 
 def test_other_formats_are_refused(exported):

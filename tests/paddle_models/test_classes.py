@@ -152,3 +152,11 @@ def test_variants_are_told_by_their_outputs(shapes, layout, order):
     info = NetworkInfo((TensorSpec("image", (1, 3, 128, 128)),), outputs)
     head = find_head(info, InferConfig("PicoDet", None, fpn_stride=(8, 16)), "model")
     assert (head and (head.layout, "".join(head.outputs))) == (layout and (layout, order))
+
+
+@pytest.mark.parametrize(("unused", "space"), [("im_shape", "image"), ("scale_factor", "network")])
+def test_only_a_scale_factor_that_is_read_puts_boxes_in_the_image(unused, space):
+    inputs = TensorSpec("image", (1, 3, 128, 128)), TensorSpec("scale_factor", (1, 2))
+    outputs = TensorSpec("boxes", (1, 340, 4)), TensorSpec("scores", (1, 80, 340))
+    info = NetworkInfo(inputs, outputs, metadata={"unused_inputs": unused})
+    assert find_head(info, InferConfig("PicoDet", None), "model").space == space

@@ -1,3 +1,5 @@
+import importlib.util
+
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -25,6 +27,8 @@ def on_openvino(model, feeds):
 
 
 def on_onnxruntime(model, feeds):
+    if importlib.util.find_spec("onnxruntime") is None:
+        pytest.skip("onnxruntime is not installed")
     runtime = require("onnxruntime", "onnxruntime")
     return runtime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, feeds)[0]
 

@@ -64,3 +64,10 @@ def test_a_batch_that_cannot_be_freed_stays(exported, file_format):
     folder, feeds, results = exported("one_image_for_good", file_format)
     assert PaddleSource(folder).describe().inputs[0].shape[0] == 1
     assert_same(run(folder, "onnxruntime", feeds), results)
+
+
+@pytest.mark.parametrize("file_format", FORMATS)
+def test_the_filler_row_of_export_onnx_is_left_out_aloud(exported, file_format, caplog):
+    folder, feeds, (rows, counts) = exported("for_onnx", file_format)
+    assert_same(run(folder, "onnxruntime", feeds), [rows[:-1], counts - 1])
+    assert "filler row" in caplog.text

@@ -1,5 +1,6 @@
 """Every Paddle model of the test data gives Paddle Inference's detections on every CPU backend."""
 
+import importlib.util
 import shutil
 import tarfile
 
@@ -59,18 +60,21 @@ def test_no_model_is_left_out(shared):
 
 @pytest.mark.parametrize(("name", "backend"), CASES)
 def test_detections_are_paddles(shared, folder_of, name, backend):
+    if importlib.util.find_spec(backend) is None:
+        pytest.skip(f"{backend} is not installed")
     folder, base = folder_of(name), folder_of(name.partition(".")[0].removesuffix("_onnx"))
     weights = base / "model.pdiparams" if "." in name else None
     option = CANDIDATES[backend].pin(deployrt.RuntimeOption())
     reference = base / "expected.npz"
     with np.load(reference) as expected:
         stems = sorted({key.partition("/")[0] for key in expected} - {"batch2"})
-    if "." in name:  # The base model has been through all the images.
+    if "." in name or name.endswith("_coco"):  # Their small relatives get all the images.
         stems = stems[2:3]
     pair = sorted((shared / "images").glob("0000*.jpg"))[:2]
 
     with getattr(deployrt, MODELS[name])(folder, weights, runtime_option=option) as model:
         assert model.runtime.backend == backend
+        assert "without oneDNN" not in model.report.chosen.detail
         results = [model.predict(shared / "images" / f"{stem}.jpg") for stem in stems]
         results += model.batch_predict(pair)
         nms = model.nms

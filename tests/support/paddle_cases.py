@@ -234,6 +234,11 @@ def for_tensorrt(p, boxes, scores):
     return p.gather_nd(rows, p.nonzero(rows[..., 0] != -1)), counts
 
 
+def for_onnx(p, boxes, scores):
+    rows, counts, _ = hard_nms(p, boxes, scores)
+    return p.concat([rows, p.assign(np.float32([[0, 0, 0, 0, 1, 1]]))]), counts + 1
+
+
 def doubled_after_nms(p, boxes, scores):
     rows, counts, _ = hard_nms(p, boxes, scores)
     return rows * 2, counts
@@ -268,6 +273,7 @@ def one_image(build):
 
 
 OTHERS = {
+    "for_onnx": detector(for_onnx),
     "uncut_nms": detector(doubled_after_nms),
     "for_paddle2onnx": detector(lambda p, b, s: hard_nms(p, b, p.erf(s * weight(p, 1)))[:2]),
     "for_paddle_alone": case(lambda p, x: p.lgamma(p.abs(x) + weight(p, 1))),

@@ -121,7 +121,9 @@ class _Predictor:
             paths = {"program": str(files.program_file), "weights": str(files.weights_file)}
             process = PaddleProcess(show_log=bool(self._settings["enable_log_info"]))
             try:
-                process.call(self._settings | paths | {"onednn": onednn}, {})
+                process.call(
+                    self._settings | paths | {"onednn": onednn, "verify": not self._has_run}, {}
+                )
             except BaseException:
                 process.close()
                 raise

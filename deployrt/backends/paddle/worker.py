@@ -7,12 +7,17 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from deployrt.backends.paddle.messages import Arrays, receive, send
+
+_TOLERANCE = 1e-3
+_SHARE_AT_THRESHOLDS = 1e-3  # Rounding may move a few values across a threshold in the graph.
 
 
 def serve(replies: Any) -> None:
     """Answer requests from standard input until it closes."""
-    predictor = None
+    predictor = plain = None
     while True:
         try:
             settings, feeds = receive(sys.stdin.buffer)
@@ -22,12 +27,29 @@ def serve(replies: Any) -> None:
         try:
             if predictor is None:
                 predictor = _load(settings)
+                if settings["onednn"] and settings["verify"]:
+                    plain = _load(settings | {"onednn": False})
             else:
                 outputs = _run(predictor, feeds)
+                if plain is not None:
+                    check_agreement(outputs, _run(plain, feeds))
+                    plain = None
         except Exception as error:  # Paddle raises all sorts.
             send(replies, {"error": f"{type(error).__name__}: {error}"}, {})
         else:
             send(replies, {}, outputs)
+
+
+def check_agreement(outputs: Arrays, plain: Arrays) -> None:
+    """oneDNN gets some models wrong with no error: on Paddle 3.1, PP-YOLO with a free size."""
+    for name, expected in plain.items():
+        found = outputs[name]
+        if found.shape == expected.shape:
+            slack = _TOLERANCE * float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+            wrong = ~np.isclose(found, expected, _TOLERANCE, slack, equal_nan=True)
+            if wrong.sum() <= _SHARE_AT_THRESHOLDS * wrong.size:
+                continue
+        raise RuntimeError(f"oneDNN gives other values for {name!r} than Paddle's plain kernels")
 
 
 def _load(settings: Mapping[str, Any]) -> Any:

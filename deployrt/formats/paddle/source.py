@@ -69,7 +69,10 @@ class PaddleSource(ModelSource):
                 cut.network.with_batch_pinned().input_specs(),
                 cut.network.output_specs(),
             )
-        return NetworkInfo(inputs, outputs, cut.nms, notes=cut.notes)
+        read = {name for operator in cut.network.live_operators() for name in operator.reads()}
+        unused = " ".join(name for name in cut.network.inputs if name not in read)
+        metadata = {"unused_inputs": unused} if unused else {}
+        return NetworkInfo(inputs, outputs, cut.nms, metadata, cut.notes)
 
     def to_onnx(self) -> ir.Model:
         from deployrt.formats.paddle.image_size import pin_image_size

@@ -16,7 +16,7 @@ from deployrt.log import warn_once
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option import ModelFormat, RuntimeOption
 from deployrt.vision.detection.base import Detector
-from deployrt.vision.detection.paddledet_heads import FINAL_LAYOUTS, find_head
+from deployrt.vision.detection.paddledet_heads import FINAL_LAYOUTS, find_head, reads_input
 from deployrt.vision.infer_cfg import InferConfig, read_infer_cfg
 from deployrt.vision.spec import DetectorSpec, Head
 
@@ -205,7 +205,7 @@ def _families(info: NetworkInfo, config: InferConfig) -> tuple[str, ...]:
         return ("PPYOLOE",)
     if config.arch != "YOLO":
         return ()
-    if all(spec.name != "im_shape" for spec in info.inputs):
+    if not reads_input(info, "im_shape"):
         return ("PPYOLOE",)
     is_matrix = info.nms is not None and info.nms.settings.method == "matrix"
     return ("PPYOLO", "YOLOv3") if is_matrix else ("YOLOv3", "PPYOLO")

@@ -17,7 +17,7 @@ _USUAL_STRIDES = (8, 16, 32, 64)
 
 def find_head(info: NetworkInfo, config: InferConfig, model: str) -> Head | None:
     """None if the outputs are not those of a PaddleDetection detector."""
-    divides_by_scale = any(spec.name == "scale_factor" for spec in info.inputs)
+    divides_by_scale = reads_input(info, "scale_factor")
     space: Literal["image", "network"] = "image" if divides_by_scale else "network"
     if info.nms:
         return Head("boxes_scores", (info.nms.boxes, info.nms.scores), space)
@@ -39,6 +39,12 @@ def find_head(info: NetworkInfo, config: InferConfig, model: str) -> Head | None
             if boxes.shape[2] == 4 and _agree(boxes.shape[1], scores.shape[2]):
                 return Head("boxes_scores", _names([boxes, scores]), space)
     return _levels(outputs, config, model)
+
+
+def reads_input(info: NetworkInfo, name: str) -> bool:
+    """An export that was not pruned has inputs that say nothing about what it computes."""
+    unused = info.metadata.get("unused_inputs", "").split()
+    return name not in unused and any(spec.name == name for spec in info.inputs)
 
 
 def _levels(outputs: Sequence[TensorSpec], config: InferConfig, model: str) -> Head | None:
