@@ -30,3 +30,20 @@ def shared():
     if not (folder / "models").is_dir():
         pytest.skip(f"the test data is not at {folder}")
     return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _fail_skips_in_ci((yield), allowed=item.get_closest_marker("gpu"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_skips_in_ci((yield), allowed=False)
+
+
+def _fail_skips_in_ci(report, allowed):
+    if report.skipped and not allowed and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"In CI only GPU tests may skip. {report.longrepr[2]}"
+    return report

@@ -29,10 +29,10 @@ class LoadRequest:
     # The shapes that the caller will feed, by input name, where it knows them.
     shapes: Mapping[str, ShapeRange] = field(default_factory=dict)
 
-    def onnx(self, half: bool = False) -> bytes:
+    def onnx(self, half: bool = False, lower_ops: tuple[str, ...] = ()) -> bytes:
         """The network with its known sizes fixed, in operators that every backend has."""
         sizes = tuple((name, known.pattern) for name, known in self.shapes.items())
-        return self.model.onnx(Target(lower_ops=("DeformConv",), half=half, input_shapes=sizes))
+        return self.model.onnx(Target(("DeformConv", *lower_ops), half=half, input_shapes=sizes))
 
 
 class Session(ABC):

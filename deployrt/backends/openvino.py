@@ -11,6 +11,7 @@ import numpy as np
 
 from deployrt.backends.base import LoadRequest, Session
 from deployrt.errors import BackendError
+from deployrt.forking import in_forked_children, never_free
 from deployrt.optional import require
 
 
@@ -20,7 +21,9 @@ def probe(gpu: bool) -> str:
 
 @cache
 def _core() -> tuple[Any, int]:
-    return require("openvino", None).Core(), os.getpid()
+    core = require("openvino", None).Core()
+    in_forked_children(lambda: never_free(core))
+    return core, os.getpid()
 
 
 def load(request: LoadRequest, gpu: bool) -> Session:
@@ -47,7 +50,9 @@ def load(request: LoadRequest, gpu: bool) -> Session:
     threads = option.openvino_option.cpu_thread_num
     if (threads := threads if threads > 0 else option.cpu_thread_num) > 0:
         settings["INFERENCE_NUM_THREADS"] = threads
-    compiled = core.compile_model(core.read_model(request.onnx()), "CPU", settings)
+    # Its own HardSigmoid has only a slow reference kernel.
+    network = core.read_model(request.onnx(lower_ops=("HardSigmoid",)))
+    compiled = core.compile_model(network, "CPU", settings)
     info = request.model.info
     return OpenVinoSession(compiled, [s.name for s in info.inputs], [s.name for s in info.outputs])
 

@@ -60,6 +60,17 @@ def _hard_swish(build: Builder, node: ir.Node) -> ir.Value:
     return build("Mul", x, build("HardSigmoid", x, alpha=1 / 6, beta=0.5))
 
 
+def _hard_sigmoid(build: Builder, node: ir.Node) -> ir.Value:
+    x, number = node.inputs[0], partial(_number, node)
+    slope, offset = attribute(node, "alpha", 0.2), attribute(node, "beta", 0.5)
+    if math.isclose(slope, 1 / 6, rel_tol=1e-6) and offset == 0.5:
+        # Hard swish's, in a form that OpenVINO fuses into the convolution before it.
+        ramp = build("Min", build("Relu", build("Add", x, number(3))), number(6))
+        return build("Div", ramp, number(6))
+    line = build("Add", build("Mul", x, number(slope)), number(offset))
+    return build("Min", build("Relu", line), number(1))
+
+
 def _mish(build: Builder, node: ir.Node) -> ir.Value:
     x = node.inputs[0]
     return build("Mul", x, build("Tanh", build("Softplus", x)))
@@ -153,6 +164,7 @@ _RULES: dict[str, Lowering] = {
     "Gelu": _gelu,
     "GridSample": lower_grid_sample,
     "GroupNormalization": _group_norm,
+    "HardSigmoid": _hard_sigmoid,
     "HardSwish": _hard_swish,
     "LayerNormalization": _layer_norm,
     "Mish": _mish,

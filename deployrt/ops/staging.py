@@ -13,8 +13,8 @@ from deployrt.cuda.driver import Driver, Stream
 from deployrt.ops.native import library
 
 _PARALLEL_FROM_BYTES = 1 << 20  # Below this, waking the helpers takes longer than the copy.
-_PART_BYTES = 3 << 19
-_MAX_HELPERS = 5
+_PART_BYTES = 768 << 10
+_MAX_HELPERS = 8
 
 
 class Copier:

@@ -35,6 +35,8 @@ def _to_array(value: Any, spec: TensorSpec) -> np.ndarray:
     # Floats take the model's width. Integers for floats usually mean a forgotten normalisation.
     if array.dtype.kind != wanted.kind:
         raise InputError(f"Input {spec.name!r} must be {wanted}, not {array.dtype}")
+    if array.ndim != len(spec.shape):
+        check_shape(array.shape, spec, None)
     converted = np.asarray(array, wanted, order="C")
     if wanted.kind != "f" and array.dtype != wanted and not np.array_equal(converted, array):
         raise InputError(f"Input {spec.name!r} has values that do not fit {wanted}")

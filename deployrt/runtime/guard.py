@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
-import os
 import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 from deployrt.errors import StateError
+from deployrt.forking import in_forked_children, never_free
 
 _live: weakref.WeakSet[Guard] = weakref.WeakSet()
 
@@ -54,8 +53,7 @@ class Guard:
                 self._finalizer()
 
     def _abandon(self) -> None:
-        # Even freeing an inherited session can crash or hang the child, so it is never freed.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._closers))
+        never_free(self._closers)
         self._finalizer.detach()
         self._inherited = True
 
@@ -70,5 +68,4 @@ def _abandon_all() -> None:
         guard._abandon()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_abandon_all)
+in_forked_children(_abandon_all)

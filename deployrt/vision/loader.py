@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from deployrt.errors import ModelError, OptionError
 from deployrt.formats.detr import DetrSource
@@ -16,14 +15,12 @@ from deployrt.formats.store import ModelStore
 from deployrt.hub.names import NAMED_MODELS, find_named_model
 from deployrt.option import RuntimeOption
 from deployrt.vision import detection
+from deployrt.vision.detection.base import Detector
 from deployrt.vision.detection.detr import detr_spec
 from deployrt.vision.detection.paddledet import paddledet_spec
 from deployrt.vision.detection.yolo import yolo_spec
 from deployrt.vision.sidecar import has_sidecar, sidecar_spec
 from deployrt.vision.spec import DetectorSpec
-
-if TYPE_CHECKING:
-    from deployrt.vision.detection.base import Detector
 
 # Without it, "owner/name" could as well be a mistyped "models/picodet".
 HUB_PREFIX = "hf://"
@@ -46,10 +43,10 @@ def load(path_or_name: str | os.PathLike[str], option: RuntimeOption | None = No
 
 def start_detector(spec: DetectorSpec, option: RuntimeOption | None = None) -> Detector:
     """Start a backend for ``spec``, in the class that it names."""
-    if spec.family not in detection.__all__:
+    kind = getattr(detection, spec.family) if spec.family in detection.__all__ else None
+    if not (isinstance(kind, type) and issubclass(kind, Detector)):
         raise ModelError(f"{spec.model.source.name} is of an unknown family, {spec.family!r}")
-    model: Detector = getattr(detection, spec.family).from_spec(spec, option)
-    return model
+    return kind.from_spec(spec, option)
 
 
 def load_spec(

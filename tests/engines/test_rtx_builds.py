@@ -1,6 +1,10 @@
 """TensorRT-RTX parses and builds with no GPU, so here our builder code meets a real builder."""
 
 import logging
+import signal
+import threading
+import time
+import types
 from contextlib import nullcontext
 
 import numpy as np
@@ -16,6 +20,7 @@ from deployrt.cuda.tensorrt import load_tensorrt
 from deployrt.errors import BackendError
 from deployrt.formats.open import open_source
 from deployrt.formats.store import ModelStore
+from deployrt.graph.target import Target
 from deployrt.vision.loader import load_spec
 from deployrt.vision.pipeline.inputs import Inputs
 
@@ -50,7 +55,9 @@ def test_every_family_builds_in_both_precisions(build, shared, name):
     spec = load_spec(shared / "models" / name)
     full, half = (build(spec.model, Inputs(spec).ranges(), enable_fp16=on) for on in (False, True))
     assert full[1:4] == half[1:4] == b"trt"
-    assert len(half) < 0.75 * len(full)  # The weights really are halved.
+    # A plan also holds megabytes of kernels, so the saving is set against the weights alone.
+    weights = len(spec.model.onnx(Target(lower_ops=("DeformConv",))))
+    assert len(full) - len(half) > 0.35 * weights
 
 
 def test_a_batch_range_and_an_effort_build(build, shared):
@@ -77,3 +84,30 @@ def test_a_build_says_why_and_for_how_long(build, tmp_path, monkeypatch, caplog)
     build(scaling_model(tmp_path / "m.onnx", factor=np.pi))
     for words in ("because of a test", "Still building after", "Built the FP32 TensorRT engine"):
         assert words in caplog.text
+
+
+def test_ctrl_c_ends_the_wait_and_tells_the_builder(build):
+    watcher, stopped = progress.Progress(load_tensorrt(), "it", "why not"), threading.Event()
+    config = types.SimpleNamespace()
+    watcher.watch(config)
+
+    def long_build():
+        time.sleep(0.2)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        while config.progress_monitor.step_complete("phase", 1):
+            time.sleep(0.01)
+        stopped.set()
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            watcher.run(long_build)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert stopped.wait(10)
+
+
+def test_detr_builds_in_both_precisions(build):
+    spec = load_spec("facebook/detr-resnet-50")
+    full, half = (build(spec.model, Inputs(spec).ranges(), enable_fp16=on) for on in (False, True))
+    assert len(half) < 0.75 * len(full)

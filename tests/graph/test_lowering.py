@@ -163,8 +163,17 @@ def test_operators_that_old_parsers_lack(opset, body, batch, scale, open_axes):
         diagonal=np.int64(-1),
     )
     model = adapted(proto, lower_ops=("Mod", "Reciprocal"), max_opset=13)
-    assert not LOWERABLE & set(op_types(model))
+    assert not (LOWERABLE - {"HardSigmoid"}) & set(op_types(model))  # They all have that one.
     assert_same_outputs(model, proto, feeds)
+
+
+@pytest.mark.parametrize("opset", [10, 13])
+@pytest.mark.parametrize("attributes", ["", "<alpha=0.1666667>", "<alpha=-2.0, beta=0.1>"])
+def test_hard_sigmoid(opset, attributes):
+    proto = parse(f"(float[99] x) => (float[99] y) {{ y = HardSigmoid{attributes}(x) }}", opset)
+    model = adapted(proto, lower_ops=("HardSigmoid",))
+    assert "HardSigmoid" not in op_types(model)
+    assert_same_outputs(model, proto, {"x": noise(99) * 4})
 
 
 def test_lowering_reaches_into_subgraphs_and_says_whether_it_changed_anything():

@@ -149,3 +149,27 @@ def test_a_program_with_its_own_pycuda_context(backend, driver, detector_file):
         assert (theirs.get() == image).all()
     """
     run_program(program, backend, driver, detector_file)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_loading_in_a_forked_child_does_not_hang(detector_file):
+    options_or_skip("onnxruntime")
+    program = """
+        expected = deployrt.YOLOv8(sys.argv[1]).predict(blotches())
+        if os.fork() == 0:
+            model = deployrt.YOLOv8(sys.argv[1])
+            assert_same_detections(model.predict(blotches()), expected)
+            print(model.report, flush=True)
+            sys.exit(0)
+        print("child", os.wait()[1])
+    """
+    output = run_program(program, detector_file)
+    assert "forked" in output and "onnxruntime: works" in output and "child 0" in output
+
+
+def test_a_warm_start_loads_no_graph_library_and_no_telemetry(detector_file):
+    program = "import deployrt, sys; deployrt.YOLOv8(sys.argv[1]); print(*sys.modules)"
+    for _ in range(2):
+        loaded = subprocess.check_output([sys.executable, "-c", program, detector_file], text=True)
+    assert "openvino" in loaded.split()
+    assert not {"onnx", "onnx_ir", "openvino_telemetry"} & set(loaded.split())

@@ -60,7 +60,8 @@ __device__ inline void for_each_key(const Key* keys, int count, Visit visit) {
 // A key that at least `wanted` and at most kSharedKeys of the keys reach, found byte by byte.
 // Keys are distinct, so the last byte always settles it.
 __device__ inline Key find_cutoff(const Key* keys, int count, int wanted) {
-  __shared__ int histogram[256], boundary, above_boundary, through_boundary;
+  __shared__ __align__(16) int histogram[256];  // Aligned, so that no wider read straddles its end.
+  __shared__ int boundary, above_boundary, through_boundary;
   Key cutoff = 0, settled = 0;
   int above = 0;
   for (int shift = 56;; shift -= 8) {

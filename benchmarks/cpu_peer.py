@@ -1,0 +1,65 @@
+"""One peer, in its own Python: answers each line on stdin with the seconds that a frame took.
+
+Usage: cpu_peer.py fastdeploy|paddle SETTING MODEL_CLASS IMAGE RESULT.npy FILE...
+"""
+
+import os
+import sys
+import time
+
+import cv2
+import numpy as np
+
+THREADS = len(os.sched_getaffinity(0))
+
+
+def fastdeploy(backend, model_class, files):
+    import fastdeploy as fd
+
+    option = fd.RuntimeOption()
+    getattr(option, f"use_{backend}_backend")()
+    option.set_cpu_thread_num(THREADS)
+    model = getattr(fd.vision.detection, model_class)(*files, runtime_option=option)
+    return model.predict, lambda r: np.column_stack([r.label_ids, r.scores, r.boxes])
+
+
+def paddle(setting, model_class, files):
+    """Paddle Inference on PP-YOLO, after the preprocessing that its infer_cfg.yml lists."""
+    from paddle import inference
+
+    config = inference.Config(*files[:2])
+    config.disable_glog_info()
+    config.set_cpu_math_library_num_threads(THREADS)
+    config.enable_mkldnn() if setting == "onednn" else config.disable_mkldnn()
+    predictor = inference.create_predictor(config)
+    mean, std = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+
+    def predict(image, side=608):
+        rgb = cv2.resize(image, (side, side), interpolation=cv2.INTER_CUBIC)[..., ::-1]
+        feeds = {
+            "image": ((rgb.astype(np.float32) / 255 - mean) / std).transpose(2, 0, 1),
+            "im_shape": [side, side],
+            "scale_factor": [side / image.shape[0], side / image.shape[1]],
+        }
+        for name, value in feeds.items():
+            predictor.get_input_handle(name).copy_from_cpu(np.array([value], np.float32, order="C"))
+        predictor.run()
+        return predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
+
+    return predict, np.asarray
+
+
+if __name__ == "__main__":
+    peer, setting, model_class, image_file, result_file, *model_files = sys.argv[1:]
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # Both peers log to stdout.
+    run, to_rows = {"fastdeploy": fastdeploy, "paddle": paddle}[peer](
+        setting, model_class, model_files
+    )
+    frame = cv2.imread(image_file)
+    np.save(result_file, to_rows(run(frame)))
+    print("ready", file=answers)
+    for _ in sys.stdin:
+        start = time.perf_counter()
+        run(frame)
+        print(time.perf_counter() - start, file=answers)
