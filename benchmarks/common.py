@@ -3,6 +3,9 @@
 import argparse
 import json
 import sys
+import tarfile
+import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -22,6 +25,14 @@ def parser_with_data(description: str) -> argparse.ArgumentParser:
 
 def photo(data: Path):
     return cv2.imread(str(data / "images" / "000000014439.jpg"))
+
+
+@contextmanager
+def unpacked(data: Path, name: str):
+    with tempfile.TemporaryDirectory() as scratch:
+        with tarfile.open(data / "models" / f"{name}.tgz") as tar:
+            tar.extractall(scratch, filter="data")
+        yield Path(scratch, name)
 
 
 def agreement(ours, theirs, nms, **tolerances) -> dict:

@@ -3,14 +3,13 @@
 import statistics
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-from common import parser_with_data, photo, report
+from common import parser_with_data, photo, report, unpacked
 from support.parity import compare
 from support.tiny_models import option_for
 
@@ -111,10 +110,7 @@ def main() -> None:
             for number, python in enumerate(args.paddle, 1)
             for setting in ("onednn", "plain")
         }
-        name = "ppyolo_r50vd_dcn_1x_coco"
-        with tempfile.TemporaryDirectory() as scratch, tarfile.open(models / f"{name}.tgz") as tar:
-            tar.extractall(scratch, filter="data")
-            folder = Path(scratch, name)
+        with unpacked(args.data, "ppyolo_r50vd_dcn_1x_coco") as folder:
             race(args, "PP-YOLO R50", folder, "PPYOLO", paddle_files(folder), peers)
 
 

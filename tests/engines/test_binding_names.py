@@ -50,14 +50,16 @@ ONLY_WITH_THE_FP16_FLAG = {
     "ILayer.precision",
     "ILayer.set_output_type",
 }
-ENTRY_POINTS = """createInferBuilder_INTERNAL createInferRefitter_INTERNAL createInferRuntime_INTERNAL
+ENTRY_POINTS = """
+    createInferBuilder_INTERNAL createInferRefitter_INTERNAL createInferRuntime_INTERNAL
     createNvOnnxParserRefitter_INTERNAL createNvOnnxParser_INTERNAL getBuilderPluginRegistry
     getNvOnnxParserVersion getPluginRegistry initLibNvInferPlugins"""
 INSPECT = """
 import functools, json, sys, tensorrt_bindings as trt
 from deployrt.cuda.tensorrt import TensorRT
 def exists(path):
-    return functools.reduce(lambda o, name: getattr(o, name, None), path.split("."), trt) is not None
+    found = functools.reduce(lambda o, name: getattr(o, name, None), path.split("."), trt)
+    return found is not None
 library = TensorRT(trt)
 missing = [path for path in json.load(sys.stdin) if not exists(path)]
 print(json.dumps([missing, library.has_fp16_flag, library.is_series_8, library.version]))

@@ -20,7 +20,6 @@ from deployrt.cuda.tensorrt import load_tensorrt
 from deployrt.errors import BackendError
 from deployrt.formats.open import open_source
 from deployrt.formats.store import ModelStore
-from deployrt.graph.target import Target
 from deployrt.vision.loader import load_spec
 from deployrt.vision.pipeline.inputs import Inputs
 
@@ -51,13 +50,22 @@ def build():
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_every_family_builds_in_both_precisions(build, shared, name):
+def test_every_family_builds_in_both_precisions(build, shared, name, monkeypatch):
+    trt, seen = load_tensorrt().trt, []
+    really_build = trt.Builder.build_serialized_network
+
+    def noting_types(builder, network, config):
+        layers = map(network.get_layer, range(network.num_layers))
+        outputs = [one.get_output(0) for one in layers if one.type == trt.LayerType.CONVOLUTION]
+        # The convolution that decodes distances has one channel, and always stays FP32.
+        seen.append({output.dtype for output in outputs if output.shape[1] > 1})
+        return really_build(builder, network, config)
+
+    monkeypatch.setattr(trt.Builder, "build_serialized_network", noting_types)
     spec = load_spec(shared / "models" / name)
     full, half = (build(spec.model, Inputs(spec).ranges(), enable_fp16=on) for on in (False, True))
-    assert full[1:4] == half[1:4] == b"trt"
-    # A plan also holds megabytes of kernels, so the saving is set against the weights alone.
-    weights = len(spec.model.onnx(Target(lower_ops=("DeformConv",))))
-    assert len(full) - len(half) > 0.35 * weights
+    assert full[1:4] == half[1:4] == b"trt" and len(half) < len(full)
+    assert seen == [{trt.float32}, {trt.float16}]
 
 
 def test_a_batch_range_and_an_effort_build(build, shared):
