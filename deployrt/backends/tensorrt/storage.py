@@ -70,4 +70,5 @@ def _why_missing(recipe: Recipe, key: str) -> str:
     ]
     if not differences:
         return "none is saved for this model"
-    return f"the saved one differs in its {', '.join(min(differences, key=len))}"
+    fewest = min(differences, key=len)
+    return f"the saved one differs in its {', '.join(fewest)}"
