@@ -106,12 +106,8 @@ def test_ctrl_c_ends_the_wait_and_tells_the_builder(build):
             time.sleep(0.01)
         stopped.set()
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            watcher.run(long_build)
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with pytest.raises(KeyboardInterrupt):
+        watcher.run(long_build)
     assert stopped.wait(10)
 
 

@@ -50,7 +50,6 @@ def test_a_signal_in_mid_write_leaves_the_cache_sound(tmp_path, name):
     cache = Cache(tmp_path / "cache")
     cache.put("engine", "other", b"precious", "model")
     program = f"""
-signal.signal(signal.SIGINT, signal.default_int_handler)
 os.fsync = lambda descriptor: signal.raise_signal(signal.{name})
 get(lambda: bytes(99999))
 """

@@ -33,10 +33,12 @@ def test_private_ray_keeps_to_loopback(ray):
     import psutil  # Ray brings its own.
 
     assert [node["NodeManagerAddress"] for node in ray.nodes()] in (["127.0.0.1"], ["::1"])
-    children = psutil.Process().children(recursive=True)
+    ours = {child.pid for child in psutil.Process().children(recursive=True)}
+    # Read this way, a child that has just ended gives None instead of an error.
+    children = [one for one in psutil.process_iter(["cmdline", "name"]) if one.pid in ours]
     # This is the process that asks the clouds' metadata services.
-    assert not [child for child in children if "dashboard.py" in " ".join(child.cmdline())]
-    raylets = [child for child in children if child.name() == "raylet"]
+    assert not [one for one in children if "dashboard.py" in " ".join(one.info["cmdline"] or ())]
+    raylets = [child for child in children if child.info["name"] == "raylet"]
     assert [raylet.environ()["RAY_USAGE_STATS_ENABLED"] for raylet in raylets] == ["0"]
     assert_loopback_only(os.getpid())
 

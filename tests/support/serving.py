@@ -76,3 +76,4 @@ def server_process(command, log_path, ready, **options):
             process.wait(120)
         finally:
             process.kill()
+            process.wait()
