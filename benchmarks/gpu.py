@@ -8,6 +8,7 @@ import numpy as np
 from common import agreement, medians, parser_with_data, photo, report
 from gpu_peers import OrtOnPaddle2Onnx, TensorRTWithBatchedNms
 from support.device_kernels import prepared_nms
+from support.parity import FP16_TOLERANCE
 from support.tiny_models import option_for
 
 import deployrt
@@ -20,7 +21,6 @@ from deployrt.ops.nms.candidates import view_candidates
 from deployrt.ops.nms.settings import NmsSettings
 
 TIMINGS = Path(__file__).with_name("h100-tensorrt-8.5.3.timing")
-FP16 = {"score_tolerance": 0.02, "box_tolerance": 2.0}
 BURST = 300  # Frames in one timed stream.
 
 
@@ -83,7 +83,8 @@ def batched_nms(args) -> None:
             "against OpenCV + TensorRT + BatchedNMS", model, image, args.seconds, **tasks
         )
         report(
-            "their detections", **agreement(model.predict(image), peer(image), model.nms, **FP16)
+            "their detections",
+            **agreement(model.predict(image), peer(image), model.nms, **FP16_TOLERANCE),
         )
 
 
@@ -108,7 +109,8 @@ def onnxruntime(args) -> None:
         flat_memory("10,000 frames on ONNX Runtime CUDA", model, image)
         # The peer's default, TF32, has the precision of FP16.
         report(
-            "their detections", **agreement(model.predict(image), peer(image), model.nms, **FP16)
+            "their detections",
+            **agreement(model.predict(image), peer(image), model.nms, **FP16_TOLERANCE),
         )
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from deployrt.errors import BackendError
 from deployrt.log import logger
-from deployrt.optional import install_hint, require
+from deployrt.optional import require
 from deployrt.tensors import TensorSpec
 
 _DTYPES = {"FLOAT": "float32", "HALF": "float16"}
@@ -115,4 +115,4 @@ def load_tensorrt() -> TensorRT:
         try:
             return _wrap(require("tensorrt_rtx", "tensorrt-rtx"))
         except BackendError:
-            raise BackendError(error.reason, error.cure or install_hint("tensorrt")) from error
+            raise error from error.__cause__

@@ -16,8 +16,9 @@ from deployrt.export.targets import NMS_MODES, check_choice, find_limits, find_p
 from deployrt.export.trtexec import build_command
 from deployrt.formats.onnx.values import describe_model
 from deployrt.graph.adapt import adapt
-from deployrt.graph.precision import FLOAT32_NODES_KEY, PRECISION_KEY, precision_of
+from deployrt.graph.precision import FLOAT32_NODES_KEY, precision_of
 from deployrt.graph.serialize import to_bytes
+from deployrt.graph.target import PRECISION_KEY
 from deployrt.log import logger
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.tensors import TensorSpec

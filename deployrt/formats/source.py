@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal
 import xxhash
 
 from deployrt.errors import ModelError
+from deployrt.graph.target import PRECISION_KEY
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.tensors import TensorSpec
 
@@ -57,7 +58,7 @@ class NetworkInfo:
     def is_fp16(self) -> bool:
         """Whether the file itself was exported in half precision."""
         takes_half = any(spec.dtype == "float16" for spec in self.inputs)
-        return takes_half or self.metadata.get("deployrt.precision") == "fp16"
+        return takes_half or self.metadata.get(PRECISION_KEY) == "fp16"
 
 
 class ModelSource(ABC):

@@ -10,7 +10,6 @@ import onnx_ir as ir
 from deployrt.graph.editing import constant_tensor, input_at, is_op, producer_of, sizes
 
 FLOAT32_NODES_KEY = "deployrt.float32_nodes"  # In metadata_props, as a JSON list.
-PRECISION_KEY = "deployrt.precision"  # In the metadata_props of an export.
 
 _LAYERS = ("Conv", "ConvTranspose", "DeformConv", "Gemm", "MatMul", "Einsum", "GRU", "LSTM", "RNN")
 _REARRANGING = ("Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Cast")

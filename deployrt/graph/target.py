@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from deployrt.tensors import Shape
 
+PRECISION_KEY = "deployrt.precision"  # In the metadata_props of an export.
+
 
 @dataclass(frozen=True)
 class Target:

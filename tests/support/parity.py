@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+FP16_TOLERANCE = {"score_tolerance": 0.02, "box_tolerance": 2.0}
+
 FP32_SCORE_TOLERANCE = 0.002
 
 
