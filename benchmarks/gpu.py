@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from common import agreement, medians, parser_with_data, photo, report
 from gpu_peers import OrtOnPaddle2Onnx, TensorRTWithBatchedNms
+from support.backends import TIMINGS
 from support.device_kernels import prepared_nms
 from support.parity import FP16_TOLERANCE
 from support.tiny_models import option_for
@@ -14,13 +15,12 @@ from support.tiny_models import option_for
 import deployrt
 from deployrt.bench.clock import time_in_turns
 from deployrt.bench.memory import device_megabytes, host_megabytes
-from deployrt.bench.stages import awaited, stages
+from deployrt.bench.stages import stages
 from deployrt.cuda.devices import open_driver
 from deployrt.ops.nms import cpu
 from deployrt.ops.nms.candidates import view_candidates
 from deployrt.ops.nms.settings import NmsSettings
 
-TIMINGS = Path(__file__).with_name("h100-tensorrt-8.5.3.timing")
 BURST = 300  # Frames in one timed stream.
 
 
@@ -123,9 +123,13 @@ def nms(args) -> None:
         corner = rng.uniform(0, 600, (1, anchors, 2))
         boxes = np.dstack([corner, corner + rng.uniform(10, 200, corner.shape)]).astype(np.float32)
         outputs = [boxes, rng.uniform(0.01, 1, (1, 80, anchors)).astype(np.float32)]
-        with prepared_nms(open_driver(), "boxes_scores", outputs, settings) as (stream, run, owner):
-            timing = time_in_turns({"nms": awaited(stream, run)}, args.seconds / 2)["nms"]
-            rows = owner.rows(0)
+        with prepared_nms(open_driver(), "boxes_scores", outputs, settings) as (_, enqueue, owner):
+
+            def run(enqueue=enqueue, owner=owner):
+                enqueue()
+                return owner.collect(1)[0]
+
+            timing, rows = time_in_turns({"nms": run}, args.seconds / 2)["nms"], run()
         kept = cpu.nms(view_candidates("boxes_scores", outputs, 0), settings)
         exact = all(map(np.array_equal, rows, kept))
         report(f"{settings.method} NMS, all of {anchors} x 80", ms=timing.median_ms, exact=exact)

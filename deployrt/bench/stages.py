@@ -41,11 +41,16 @@ def stages(model: Detector, image: np.ndarray, repeat: int = 1) -> Iterator[dict
                 owned.callback(graph.close)
             return awaited(lane.stream, graph.launch if graph else enqueue, repeat)
 
+        def nms() -> None:
+            kernels()
+            lane.collect(1)  # It runs them again if the shortlist was too short.
+
+        kernels = recorded(lane.enqueue_nms)
         yield {
             "upload": awaited(lane.stream, lambda: lane.upload(batch, model.nms, True), repeat),
             "preprocess": recorded(lane.enqueue_preprocess),
             "network": recorded(lane.binding.enqueue, lane.binding.capturable),
-            "nms": recorded(lane.enqueue_nms),
+            "nms": nms,
         }
 
 

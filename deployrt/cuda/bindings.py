@@ -83,9 +83,10 @@ class BindingsDriver(Driver):
         return DeviceMemory(pointer, partial(cu.cuMemFree, pointer))
 
     def allocate_pinned(self, size: int) -> PinnedMemory:
-        address = int(_call(cu.cuMemHostAlloc, max(size, 1), 0))
+        address = int(_call(cu.cuMemHostAlloc, max(size, 1), cu.CU_MEMHOSTALLOC_DEVICEMAP))
         array = np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_uint8)), (size,))
-        return PinnedMemory(array, partial(cu.cuMemFreeHost, address))
+        pointer = int(_call(cu.cuMemHostGetDevicePointer, address, 0))
+        return PinnedMemory(array, pointer, partial(cu.cuMemFreeHost, address))
 
     def create_stream(self) -> Stream:
         return BindingsStream()

@@ -29,6 +29,7 @@ class DeviceMemory(NamedTuple):
 
 class PinnedMemory(NamedTuple):
     array: np.ndarray  # uint8. It must not be touched after ``close``.
+    pointer: int  # At which kernels reach it.
     close: Callable[[], None]
 
 

@@ -23,7 +23,7 @@ from deployrt.errors import BackendError
 from deployrt.optional import require
 
 cu = require("pycuda.driver", "pycuda")
-_NON_BLOCKING = 1
+_NON_BLOCKING, _DEVICE_MAPPED = 1, 2
 
 
 def _call(function: Any, *arguments: Any) -> Any:
@@ -67,8 +67,9 @@ class PycudaDriver(Driver):
         return DeviceMemory(int(allocation), allocation.free)
 
     def allocate_pinned(self, size: int) -> PinnedMemory:
-        array = _call(cu.pagelocked_empty, max(size, 1), np.uint8)
-        return PinnedMemory(array[:size], array.base.free)
+        array = _call(cu.pagelocked_empty, max(size, 1), np.uint8, "C", _DEVICE_MAPPED)
+        pointer = int(_call(array.base.get_device_pointer))
+        return PinnedMemory(array[:size], pointer, array.base.free)
 
     def create_stream(self) -> Stream:
         return PycudaStream()

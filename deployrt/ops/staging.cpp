@@ -1,6 +1,7 @@
-// Copies a large frame into pinned memory on several threads: one core cannot keep PCIe busy.
+// Copies frames into pinned memory. Large ones take several threads: one core cannot keep PCIe busy.
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
@@ -10,20 +11,39 @@
 #include <thread>
 #include <vector>
 
+#if defined(__x86_64__) || defined(_M_X64)
+#include <emmintrin.h>
+#define DEPLOYRT_SSE2
+#endif
+
 #include "deployrt/ops/native.h"
 
 namespace {
 
-constexpr size_t kChunk = 128 << 10, kIdle = SIZE_MAX;
+constexpr size_t kChunk = 64 << 10, kMaxChunks = 1024;
+
+// Writes past the caches where it can, since only the GPU will read these bytes.
+void copy_bytes(char* to, const char* from, size_t size) {
+#ifdef DEPLOYRT_SSE2
+  if (reinterpret_cast<uintptr_t>(to) % 16 == 0) {
+    for (; size >= 64; size -= 64, to += 64, from += 64) {
+      for (int i = 0; i < 4; ++i) {
+        const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from) + i);
+        _mm_stream_si128(reinterpret_cast<__m128i*>(to) + i, bytes);
+      }
+    }
+    _mm_sfence();
+  }
+#endif
+  std::memcpy(to, from, size);
+}
 
 // Threads take chunks in order. The caller takes them too, so a late helper delays nothing.
+// Chunks are numbered on from copy to copy, so none can take a chunk of an earlier copy.
 class Copier {
  public:
   void hire(size_t count) {
-    working_at_.assign(count + 1, kIdle);
-    for (size_t worker = 1; worker <= count; ++worker) {
-      helpers_.emplace_back([this, worker] { help(worker); });
-    }
+    for (size_t i = 0; i < count; ++i) helpers_.emplace_back([this] { help(); });
   }
 
   ~Copier() {
@@ -36,59 +56,75 @@ class Copier {
   }
 
   void begin(char* destination, const char* source, size_t size) {
+    destination_ = destination;
+    source_ = source;
+    size_ = size;
+    chunk_ = (size / kMaxChunks / kChunk + 1) * kChunk;
+    first_ = finished_ = end_;
     {
       std::lock_guard<std::mutex> lock(mutex_);
-      destination_ = destination;
-      source_ = source;
-      size_ = size;
-      taken_ = 0;
+      end_ = first_ + chunks_in(size);
     }
     work_arrived_.notify_all();
   }
 
   // Returns once the first `end` bytes are copied. The helpers go on with the rest.
   void reach(size_t end) {
-    std::unique_lock<std::mutex> lock(mutex_);
-    while (taken_ < std::min(end, size_)) copy_chunk(lock, 0);
-    while (*std::min_element(working_at_.begin(), working_at_.end()) < end) {
-      lock.unlock();
-      std::this_thread::yield();  // For less than a chunk's time, which a sleep would exceed.
-      lock.lock();
+    const uint64_t last = first_ + chunks_in(std::min(end, size_));
+    while (finished_ < last) {
+      if (done_[finished_ % kMaxChunks] == finished_ + 1) {
+        ++finished_;
+      } else if (!copy_chunk()) {
+        std::this_thread::yield();  // For less than a chunk's time, which a sleep would exceed.
+      }
     }
   }
 
  private:
-  void help(size_t worker) {
+  size_t chunks_in(size_t size) const { return (size + chunk_ - 1) / chunk_; }
+
+  void help() {
     std::unique_lock<std::mutex> lock(mutex_);
     while (!stopping_) {
-      if (taken_ < size_) {
-        copy_chunk(lock, worker);
+      if (next_ < end_) {
+        lock.unlock();
+        while (copy_chunk()) continue;
+        lock.lock();
       } else {
         work_arrived_.wait(lock);
       }
     }
   }
 
-  void copy_chunk(std::unique_lock<std::mutex>& lock, size_t worker) {
-    size_t start = working_at_[worker] = taken_, length = std::min(kChunk, size_ - start);
-    taken_ += length;
-    lock.unlock();
-    std::memcpy(destination_ + start, source_ + start, length);
-    lock.lock();
-    working_at_[worker] = kIdle;
+  bool copy_chunk() {
+    uint64_t chunk = next_;
+    do {
+      if (chunk >= end_) return false;
+    } while (!next_.compare_exchange_weak(chunk, chunk + 1));
+    const size_t start = (chunk - first_) * chunk_;
+    copy_bytes(destination_ + start, source_ + start, std::min(chunk_, size_ - start));
+    done_[chunk % kMaxChunks] = chunk + 1;
+    return true;
   }
 
   std::mutex mutex_;
   std::condition_variable work_arrived_;
   std::vector<std::thread> helpers_;
-  std::vector<size_t> working_at_;  // Each thread's chunk. The caller is thread 0.
+  bool stopping_ = false;
+
+  std::atomic<uint64_t> next_{0}, end_{0};
+  std::atomic<uint64_t> done_[kMaxChunks] = {};  // A slot holds its last finished chunk, plus one.
+  uint64_t first_ = 0, finished_ = 0;  // All chunks before `finished_` are done.
   char* destination_ = nullptr;
   const char* source_ = nullptr;
-  size_t size_ = 0, taken_ = 0;
-  bool stopping_ = false;
+  size_t size_ = 0, chunk_ = kChunk;
 };
 
 }  // namespace
+
+DEPLOYRT_API void deployrt_copy(char* to, const char* from, size_t size) {
+  copy_bytes(to, from, size);
+}
 
 // Null if the system has no threads to spare.
 DEPLOYRT_API void* deployrt_copier_create(size_t helpers) {

@@ -13,7 +13,7 @@ from deployrt.cuda.driver import Driver, Stream
 from deployrt.ops.native import library
 
 _PARALLEL_FROM_BYTES = 1 << 20  # Below this, waking the helpers takes longer than the copy.
-_PART_BYTES = 768 << 10
+_PART_BYTES = 1 << 20
 _MAX_HELPERS = 8
 
 
@@ -21,43 +21,51 @@ class Copier:
     """Copies large arrays on several threads, which start at the first such array."""
 
     def __init__(self) -> None:
-        self._handle: ctypes.c_void_p | None = None
+        self._native = _declared()
+        self._handle: int | None = None
 
     def copy(self, target: np.ndarray, source: np.ndarray, on_part: Callable[[int], None]) -> None:
         """``on_part`` is told how many bytes are in place, as long as more are to come."""
-        size = source.nbytes
-        native = library()
-        if (
-            size < _PARALLEL_FROM_BYTES
-            or not source.flags.c_contiguous
-            or not native
-            or not self._start()
-        ):
-            np.copyto(target, source)
+        native, size = self._native, source.nbytes
+        if not native or not source.flags.c_contiguous:
+            np.copyto(target.reshape(source.shape), source)
             return
-        addresses = (ctypes.c_void_p(array.ctypes.data) for array in (target, source))
+        addresses = target.ctypes.data, source.ctypes.data
+        if size < _PARALLEL_FROM_BYTES or not self._start(native):
+            native.deployrt_copy(*addresses, size)
+            return
         try:
-            native.deployrt_copier_begin(self._handle, *addresses, ctypes.c_size_t(size))
-            for end in range(_PART_BYTES, size - _PART_BYTES // 2, _PART_BYTES):
-                native.deployrt_copier_reach(self._handle, ctypes.c_size_t(end))
+            native.deployrt_copier_begin(self._handle, *addresses, size)
+            for end in range(_PART_BYTES, size - _PART_BYTES // 4, _PART_BYTES):
+                native.deployrt_copier_reach(self._handle, end)
                 on_part(end)
         finally:  # The helpers must be done with both arrays, whatever happens.
-            native.deployrt_copier_reach(self._handle, ctypes.c_size_t(size))
+            native.deployrt_copier_reach(self._handle, size)
 
-    def _start(self) -> bool:
-        if self._handle is None and (native := library()):
+    def _start(self, native: ctypes.CDLL) -> bool:
+        if self._handle is None:
             cores = (
                 len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
             )
-            native.deployrt_copier_create.restype = ctypes.c_void_p
-            helpers = ctypes.c_size_t(min(_MAX_HELPERS, (cores or 1) // 2))
-            self._handle = ctypes.c_void_p(native.deployrt_copier_create(helpers))
-        return bool(self._handle)
+            self._handle = native.deployrt_copier_create(min(_MAX_HELPERS, (cores or 1) // 2))
+        return self._handle is not None
 
     def close(self) -> None:
-        if self._handle and (native := library()):
-            native.deployrt_copier_destroy(self._handle)
+        if self._native and self._handle:
+            self._native.deployrt_copier_destroy(self._handle)
         self._handle = None
+
+
+def _declared() -> ctypes.CDLL | None:
+    if native := library():
+        address, size = ctypes.c_void_p, ctypes.c_size_t
+        native.deployrt_copy.argtypes = (address, address, size)
+        native.deployrt_copier_create.argtypes = (size,)
+        native.deployrt_copier_create.restype = address
+        native.deployrt_copier_begin.argtypes = (address, address, address, size)
+        native.deployrt_copier_reach.argtypes = (address, size)
+        native.deployrt_copier_destroy.argtypes = (address,)
+    return native
 
 
 class Staging:
@@ -84,7 +92,7 @@ class Staging:
         """Copy each image to its offset, and queue the upload of ``host[:end]``."""
         self._sent = 0
         for self._offset, image in images:
-            target = self.host[self._offset : self._offset + image.size].reshape(image.shape)
+            target = self.host[self._offset : self._offset + image.size]
             self._copier.copy(target, image, self._send_part)
         self._send_up_to(end)
 

@@ -1,10 +1,11 @@
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.device_kernels import device_nms
+from support.device_kernels import device_nms, prepared_nms
 
 from deployrt.errors import BackendError
 from deployrt.ops.nms import cpu, reference
@@ -93,6 +94,50 @@ def test_every_score_of_a_full_size_head_passes(driver, method, anchors):
     nms = NmsSettings(method, 0.0, 0.7, keep_top_k=300, normalized=False, post_threshold=0.01)
     outputs = random_head("boxes_scores", anchors, 80, field=600)
     assert assert_exact(driver, "boxes_scores", outputs, nms, judge=cpu) == 300
+
+
+@pytest.mark.parametrize("method", ["hard", "matrix"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_result_is_exact_whether_or_not_the_shortlist_is_enough(driver, method, layout):
+    scattered = random_head(layout, 1500, 3, field=3000)
+    crowded = [output.copy() for output in scattered]
+    candidates = view_candidates(layout, crowded, 0)
+    candidates.boxes[:1200] = (10, 10, 30, 30)  # The best ones suppress each other.
+    candidates.scores[:, 1200:] *= 0.1
+    nms = NmsSettings(method, 0.01, 0.2, keep_top_k=100, post_threshold=0.001)
+    launches = []
+    for outputs in (scattered, crowded):
+        with prepared_nms(driver, layout, outputs, nms) as (_, enqueue, owner):
+            enqueue()
+            with mock.patch.object(owner, "enqueue", wraps=owner.enqueue) as again:
+                owner.collect(1)
+            launches.append(again.call_count)
+    assert launches == [0, 1]
+    batch = [
+        np.concatenate([one, other, one]) for one, other in zip(scattered, crowded, strict=True)
+    ]
+    assert assert_exact(driver, layout, batch, nms, judge=cpu) == 100
+
+
+@settings(derandomize=True, deadline=None, max_examples=40, database=None)
+@given(
+    nms=any_settings,
+    layout=st.sampled_from(LAYOUTS),
+    field=st.sampled_from([1, 30, 300]),
+    scale=st.sampled_from([1, 1, 1e-6, 50]),  # The outer ones leave the histogram's range.
+    coarse=st.booleans(),
+)
+def test_more_candidates_than_the_shortlist(driver, nms, layout, field, scale, coarse):
+    outputs = random_head(layout, 1200, 3, field=field, coarse=coarse)
+    view_candidates(layout, outputs, 0).scores[:] *= scale
+    nms = replace(nms, eta=1.0, keep_top_k=min(abs(nms.keep_top_k), 100))
+    assert_exact(driver, layout, outputs, nms, judge=cpu)
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_more_classes_than_are_read_at_once(driver, multi_label):
+    nms = NmsSettings(background_label=17, multi_label=multi_label)
+    assert assert_exact(driver, "yolov5", random_head("yolov5", 70, 35), nms)
 
 
 def test_equal_scores_are_ranked_by_class_and_anchor(driver):

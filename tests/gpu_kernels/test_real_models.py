@@ -5,16 +5,14 @@ The TensorRT engines take many minutes to build: set DEPLOYRT_TEST_CACHE to keep
 
 import json
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support.backends import options_or_skip
+from support.backends import TIMINGS, options_or_skip
 from support.parity import FP16_TOLERANCE, assert_parity, expected_rows
 
 import deployrt
 
-TIMINGS = Path(__file__).parents[2] / "benchmarks" / "h100-tensorrt-8.5.3.timing"
 FP16 = {"enable_fp16": True, "timing_cache_file": TIMINGS}
 FP32 = {"enable_fp16": False}
 MODELS = {  # With the TensorRT settings of those that it builds.

@@ -19,7 +19,7 @@ class GpuArray:
         self.__cuda_array_interface__ = {**view.__array_interface__, "data": (start, False)}
 
 
-def test_a_frame_is_one_upload_and_one_small_download(gpu_model, monkeypatch):
+def test_a_frame_is_one_upload_and_no_download(gpu_model, monkeypatch):
     assert "on the GPU" in gpu_model.pipeline
     image, copies = blotches(), []
     gpu_model.predict(image)
@@ -34,8 +34,8 @@ def test_a_frame_is_one_upload_and_one_small_download(gpu_model, monkeypatch):
     )
     gpu_model.predict(image)
     lane._graph = graph
-    up, down = copies
-    assert image.nbytes < up < image.nbytes + 1024 and down < 8192
+    (up,) = copies
+    assert image.nbytes < up < image.nbytes + 1024
 
 
 def test_one_graph_serves_every_size_and_threshold(gpu_model):
@@ -131,10 +131,10 @@ def test_without_a_compiler_the_cpu_takes_over_and_says_so(
     assert "NVRTC cannot be loaded" in caplog.text
 
 
-@pytest.mark.parametrize("size", [5, (1 << 20) + 1, 7_000_003])
+@pytest.mark.parametrize("size", [5, 70_001, (1 << 20) + 1, 7_000_003, 70_000_003])
 def test_the_parallel_copy_announces_only_finished_parts(size):
     copier = Copier()
-    for seed in range(10):
+    for seed in range(10 if size < 1e7 else 2):
         source = np.random.default_rng(seed).integers(0, 256, size, np.uint8)
         target, finished = np.zeros(size + 1, np.uint8), []
 

@@ -1,5 +1,7 @@
 """Choosing a backend for a test, or skipping it with the reason."""
 
+from pathlib import Path
+
 import pytest
 from support import fake_tensorrt
 from support.emulated_gpu import driver_or_skip
@@ -8,6 +10,7 @@ from support.tiny_models import option_for
 from deployrt.chain import CANDIDATES
 from deployrt.errors import BackendError
 
+TIMINGS = Path(__file__).parents[2] / "benchmarks" / "h100-tensorrt-8.5.3.timing"
 REAL_GPU = [
     pytest.param(f"{backend}+{driver}", marks=pytest.mark.gpu)
     for backend in ("tensorrt", "onnxruntime-cuda")

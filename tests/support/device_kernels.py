@@ -39,11 +39,10 @@ def prepared_nms(driver, layout, outputs, settings, mapping=None):
 
 
 def device_nms(driver, layout, outputs, settings, mapping=None, runs=1):
-    with prepared_nms(driver, layout, outputs, settings, mapping) as (stream, enqueue, nms):
+    with prepared_nms(driver, layout, outputs, settings, mapping) as (_, enqueue, nms):
         for _ in range(runs):
             enqueue()
-        stream.synchronize()
-        return [nms.rows(image) for image in range(len(outputs[0]))]
+        return nms.collect(len(outputs[0]))
 
 
 def device_preprocess(driver, preprocessing, images, dtype=np.float32):

@@ -78,7 +78,7 @@ class EmulatedDriver(Driver):
 
     def allocate_pinned(self, size):
         memory = self.allocate(size)
-        return PinnedMemory(self.allocations[memory.pointer][:size], memory.close)
+        return PinnedMemory(self.allocations[memory.pointer][:size], *memory)
 
     def create_stream(self):
         return EmulatedStream(self)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
 
 from deployrt.cache import Cache
-from deployrt.cuda.driver import Driver, Stream
+from deployrt.cuda.driver import Driver, Grid, Stream
 from deployrt.cuda.kernels import load_kernels
 from deployrt.ops.nms.candidates import CandidateLayout, Rows, nan_scores_error, view_candidates
 from deployrt.ops.nms.mapping import BoxMapping
@@ -18,11 +18,14 @@ from deployrt.ops.nms.settings import NmsSettings
 from deployrt.tensors import Shape
 
 SOURCE = Path(__file__).with_name("nms.cu")
-_JOB = struct.Struct("<9Q 18i 6f")
+_JOB = struct.Struct("<11Q 19i 6f 4x")
 _MAPPING = struct.Struct("<4f 2i")
 _METHODS = ("hard", "matrix", "none")
-_HEADER_WORDS, _ROW_WORDS = 2, 6
-_ROWS_DOWNLOADED = 1024  # With every frame. More than that take a second download.
+_HEADER_WORDS, _ROW_WORDS = 4, 6
+_BINS = 1024
+_TALLY_WORDS = 2 * _BINS + 3
+_ROWS_ON_HOST = 1024  # The last kernel writes up to this many to host memory. More are downloaded.
+_SHORTEST_SHORTLIST = 1000
 
 
 def fixed_settings(settings: NmsSettings) -> tuple[str, int, bool]:
@@ -45,90 +48,95 @@ class DeviceNms:
         settings: NmsSettings,
     ) -> None:
         self._stream = stream
-        self._kernels = load_kernels(driver, cache, SOURCE, HALF=dtype == np.float16)
+        kernels = load_kernels(driver, cache, SOURCE, HALF=dtype == np.float16)
         self._matrix = settings.method == "matrix"
         self._batch = outputs[0][1][0]
-        self.block_size = _JOB.size + _MAPPING.size * self._batch
+        self.block_size = 2 * _JOB.size + _MAPPING.size * self._batch
         self._heads, self._layout, (self._classes, anchors) = _locate(layout, outputs, dtype)
         self._anchors = anchors
-        classes_lie_together = self._layout[-1] == 1 and not self._heads[-1]
-        self._collects = not (classes_lie_together and settings.multi_label)
+        self._launches = [
+            (kernels[name], grid, (threads, 1, 1))
+            for name, grid, threads in self._plan_launches(settings.multi_label)
+        ]
 
         entrants = self._classes * anchors
         rows = entrants if settings.keep_top_k < 0 else min(settings.keep_top_k, entrants)
-        self._result_words = _HEADER_WORDS + _ROW_WORDS * rows
-        fetched_words = _HEADER_WORDS + _ROW_WORDS * min(rows, _ROWS_DOWNLOADED)
-        # Counters, entrants, survivors, worst IoUs and results, as in the kernels' Job.
-        sizes = [4 * (self._classes + 2), 8 * entrants, 8 * entrants, 4 * entrants * self._matrix]
+        self._spilled_words = _words(rows) if rows > _ROWS_ON_HOST else 0
+        result_words = _HEADER_WORDS + _words(min(rows, _ROWS_ON_HOST))
+        counts = [4 * _TALLY_WORDS, 4 * self._classes]
+        lists = [8 * entrants, 8 * entrants, 4 * entrants * self._matrix, 4 * self._spilled_words]
         with ExitStack() as owned:
-            self._scratch = [
+            self._scratch = [  # In the order of the kernels' Job.
                 owned.enter_context(closing(driver.allocate(size * self._batch))).pointer
-                for size in (*sizes, 4 * self._result_words)
+                for size in (*counts, *lists)
             ]
-            pinned = driver.allocate_pinned(4 * fetched_words * self._batch)
-            self._fetched = owned.enter_context(closing(pinned)).array.view(np.int32)
-            self._fetched = self._fetched.reshape(self._batch, fetched_words)
-            zeros = np.zeros(sizes[0] * self._batch, np.uint8)
-            stream.upload(self._scratch[0], zeros)
+            pinned = driver.allocate_pinned(4 * result_words * self._batch)
+            self._results_address = owned.enter_context(closing(pinned)).pointer
+            self._results = list(pinned.array.view(np.int32).reshape(self._batch, result_words))
+            zeros = np.zeros(max(counts) * self._batch, np.uint8)
+            for pointer, size in zip(self._scratch, counts, strict=False):
+                stream.upload(pointer, zeros[: size * self._batch])
             stream.synchronize()
             self.close = owned.pop_all().close
 
     def pack(self, address: int, settings: NmsSettings, mappings: Sequence[BoxMapping]) -> bytes:
-        """The block to upload to ``address``."""
-        job = _JOB.pack(
-            *self._heads,
-            address + _JOB.size,
-            *self._scratch,
-            self._anchors,
-            self._classes,
-            self._result_words,
-            self._collects,
-            *self._layout,
-            _METHODS.index(settings.method),
-            settings.nms_top_k,
-            settings.keep_top_k,
-            settings.background_label,
-            settings.multi_label,
-            settings.group_by_class,
-            settings.gaussian,
-            settings.score_threshold,
-            settings.iou_threshold,
-            settings.eta,
-            settings.post_threshold,
-            settings.gaussian_sigma,
-            not settings.normalized,
-        )
-        return job + b"".join(_MAPPING.pack(*m.offset, *m.scale, *m.clip_to) for m in mappings)
+        """The block to upload to ``address``: a job with a shortlist, and one without."""
+        self._whole_job = address + _JOB.size
+        jobs = [
+            _JOB.pack(
+                *self._heads,
+                address + 2 * _JOB.size,
+                *self._scratch,
+                self._results_address,
+                self._anchors,
+                self._classes,
+                self._spilled_words,
+                len(self._results[0]),
+                *self._layout,
+                shortlist,
+                _METHODS.index(settings.method),
+                settings.nms_top_k,
+                settings.keep_top_k,
+                settings.background_label,
+                settings.multi_label,
+                settings.group_by_class,
+                settings.gaussian,
+                settings.score_threshold,
+                settings.iou_threshold,
+                settings.eta,
+                settings.post_threshold,
+                settings.gaussian_sigma,
+                not settings.normalized,
+            )
+            for shortlist in (_shortlist(settings), 0)
+        ]
+        return b"".join(jobs + [_MAPPING.pack(*m.offset, *m.scale, *m.clip_to) for m in mappings])
 
     def enqueue(self, address: int) -> None:
-        """Queue the kernels and the download of their result."""
-        classes, batch = self._classes, self._batch
-        launches = [("suppress", (classes, 1, batch), 1024)]
-        if self._collects:
-            launches.insert(0, ("collect", (-(-classes * self._anchors // 512), 1, batch), 256))
-        if self._matrix:
-            grid = (min(-(-self._anchors // 32), 64), classes, batch)
-            launches += [("find_worst_ious", grid, 256), ("decay", grid, 256)]
-        for name, grid, threads in (*launches, ("finish", (1, 1, batch), 1024)):
-            self._stream.launch(self._kernels[name], grid, (threads, 1, 1), (address,))
-        if self._fetched.shape[1] == self._result_words:
-            self._stream.download(self._fetched, self._result_address(0))
-        else:
-            for image in range(batch):
-                self._stream.download(self._fetched[image], self._result_address(image))
+        for kernel, grid, block in self._launches:
+            self._stream.launch(kernel, grid, block, (address,))
 
-    def rows(self, image: int) -> Rows:
-        """One image's result, once the stream is idle."""
-        words = self._fetched[image]
-        count, saw_nan = words[:_HEADER_WORDS].tolist()
+    def collect(self, count: int) -> list[Rows]:
+        """Wait for the first ``count`` images' results. The network's outputs must still stand."""
+        self._stream.synchronize()
+        return [self._rows(image) for image in range(count)]
+
+    def _rows(self, image: int) -> Rows:
+        words = self._results[image]
+        count, saw_nan, shortlist_ran_out, _ = words[:_HEADER_WORDS].tolist()
         if saw_nan:
             raise nan_scores_error()
-        end = _HEADER_WORDS + _ROW_WORDS * count
-        if end > len(words):
-            words = np.empty(end, np.int32)
-            self._stream.download(words, self._result_address(image))
+        if shortlist_ran_out:
+            self.enqueue(self._whole_job)
             self._stream.synchronize()
-        words = words[_HEADER_WORDS:end].copy()
+            count = int(words[0])
+        end = _HEADER_WORDS + _ROW_WORDS * count
+        if end <= len(words):
+            words = words[_HEADER_WORDS:end].copy()
+        else:
+            words = np.empty(_ROW_WORDS * count, np.int32)
+            self._stream.download(words, self._scratch[-1] + 4 * self._spilled_words * image)
+            self._stream.synchronize()
         floats = words.view(np.float32)
         return (
             floats[: 4 * count].reshape(count, 4),
@@ -136,8 +144,32 @@ class DeviceNms:
             words[5 * count :],
         )
 
-    def _result_address(self, image: int) -> int:
-        return self._scratch[-1] + 4 * self._result_words * image
+    def _plan_launches(self, multi_label: bool) -> Iterator[tuple[str, Grid, int]]:
+        classes, anchors, batch = self._classes, self._anchors, self._batch
+        classes_lie_together = self._layout[-1] == 1 and not self._heads[-1]
+        if multi_label and classes_lie_together:
+            yield "list_by_class", (classes, 1, batch), _BINS
+        else:
+            shares = -(-classes // 16) if multi_label else 1
+            yield "list_by_anchor", (-(-anchors // 64), shares, batch), 64
+        yield "suppress", (classes, 1, batch), _BINS
+        if self._matrix:
+            for name in ("find_worst_ious", "decay"):
+                yield name, (min(-(-anchors // 32), 64), classes, batch), 256
+        yield "finish", (1, 1, batch), _BINS
+
+
+def _words(rows: int) -> int:
+    """Room for an even number of rows, so that every image's corners lie 16 bytes apart."""
+    return _ROW_WORDS * (rows + rows % 2)
+
+
+def _shortlist(settings: NmsSettings) -> int:
+    """How many of the best candidates are usually enough, or 0 if all must compete."""
+    decay_may_raise = settings.method == "matrix" and settings.score_threshold < 0
+    if settings.keep_top_k <= 0 or decay_may_raise:
+        return 0
+    return min(max(_SHORTEST_SHORTLIST, 10 * settings.keep_top_k), 2**31 - 1)
 
 
 def _locate(

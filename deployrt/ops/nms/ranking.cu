@@ -2,7 +2,7 @@
 
 typedef unsigned long long Key;  // The score above, the inverted index below: larger is better.
 
-const int kSharedKeys = 2048;
+const int kSharedKeys = 2048, kFewKeys = 512;
 
 __device__ inline Key make_key(float score, unsigned index) {
   unsigned bits = __float_as_uint(score + 0.f);  // The sum turns -0 into 0.
@@ -16,8 +16,28 @@ __device__ inline float score_of(Key key) {
 
 __device__ inline unsigned index_of(Key key) { return ~(unsigned)key; }
 
+// Each of a few distinct keys finds its place by counting the better ones: no long chain of steps.
+__device__ inline void sort_by_counting(Key* keys, int count) {
+  __shared__ int places[kFewKeys];
+  int mine = threadIdx.x % count, slice = threadIdx.x / count, slices = blockDim.x / count;
+  Key key = keys[mine];
+  if (slice == 0) places[mine] = 0;
+  __syncthreads();
+  if (slice < slices) {
+    int better = 0;
+#pragma unroll 8
+    for (int other = slice; other < count; other += slices) better += keys[other] > key;
+    if (better) atomicAdd(&places[mine], better);
+  }
+  __syncthreads();
+  if (slice == 0) keys[places[mine]] = key;
+  __syncthreads();
+}
+
 // A bitonic sort whose every exchange points the same way, so that any count works unpadded.
 __device__ inline void sort_falling(Key* keys, int count) {
+  if (count < 2) return;
+  if (count <= kFewKeys) return sort_by_counting(keys, count);
   for (int run = 1; run < count; run *= 2) {
     for (int gap = run; gap > 0; gap /= 2) {
       int flip = gap == run ? 2 * run - 1 : gap;
@@ -57,59 +77,100 @@ __device__ inline void for_each_key(const Key* keys, int count, Visit visit) {
   }
 }
 
+// Counts of keys by score: 64 bins for each halving from 1 down. The outer bins take the rest.
+const int kBins = 1024, kBinShift = 49, kFirstBin = 0x5fc0 - (kBins - 1);
+
+__device__ inline int bin_of(Key key) {
+  return min(max((int)(key >> kBinShift) - kFirstBin, 0), kBins - 1);
+}
+
+__device__ inline Key lowest_key_of(int bin) {
+  return bin ? (Key)(bin + kFirstBin) << kBinShift : 0;
+}
+
+struct Boundary {
+  int bin, above, through;  // The counts above the bin, and with it.
+};
+
+// The bin in which a count from the top reaches `wanted`, or zeros. It needs kBins threads.
+__device__ inline Boundary find_boundary(const int* histogram, int bins, int wanted) {
+  __shared__ __align__(16) int counts[kBins];
+  __shared__ __align__(16) int groups[32];
+  __shared__ Boundary found;
+  __syncthreads();
+  int bin = threadIdx.x, mine = bin < bins ? histogram[bin] : 0;
+  counts[bin] = mine;
+  if (bin == 0) found = Boundary{0, 0, 0};
+  __syncthreads();
+  if (bin < 32) {
+    int sum = 0;
+    for (int i = 0; i < 32; ++i) sum += counts[32 * bin + (bin + i) % 32];  // A bank each.
+    groups[bin] = sum;
+  }
+  __syncthreads();
+  int group = bin / 32, above = 0;
+  for (int other = 0; other < 32; ++other) above += other > group ? groups[other] : 0;
+  if (above < wanted && above + groups[group] >= wanted) {
+    for (int i = 0; i < 32; ++i) above += i > bin % 32 ? counts[32 * group + i] : 0;
+    if (above < wanted && above + mine >= wanted) found = Boundary{bin, above, above + mine};
+  }
+  __syncthreads();
+  return found;
+}
+
 // A key that at least `wanted` and at most kSharedKeys of the keys reach, found byte by byte.
 // Keys are distinct, so the last byte always settles it.
 __device__ inline Key find_cutoff(const Key* keys, int count, int wanted) {
-  __shared__ __align__(16) int histogram[256];  // Aligned, so that no wider read straddles its end.
-  __shared__ int boundary, above_boundary, through_boundary;
+  __shared__ int histogram[256];
   Key cutoff = 0, settled = 0;
   int above = 0;
   for (int shift = 56;; shift -= 8) {
-    for (int bin = threadIdx.x; bin < 256; bin += blockDim.x) histogram[bin] = 0;
+    if (threadIdx.x < 256) histogram[threadIdx.x] = 0;
     __syncthreads();
     for_each_key(keys, count, [&](Key key) {
       if ((key & settled) == cutoff) atomicAdd(&histogram[key >> shift & 255], 1);
     });
-    __syncthreads();
-    for (int bin = threadIdx.x; bin < 256; bin += blockDim.x) {
-      if (!histogram[bin]) continue;
-      int higher = above;
-      for (int other = bin + 1; other < 256; ++other) higher += histogram[other];
-      if (higher < wanted && higher + histogram[bin] >= wanted) {
-        boundary = bin;
-        above_boundary = higher;
-        through_boundary = higher + histogram[bin];
-      }
-    }
-    __syncthreads();
-    cutoff |= (Key)boundary << shift;
+    Boundary boundary = find_boundary(histogram, 256, wanted - above);
+    cutoff |= (Key)boundary.bin << shift;
     settled |= (Key)255 << shift;
-    above = above_boundary;
-    if (through_boundary <= kSharedKeys) return cutoff;
+    if (above + boundary.through <= kSharedKeys) return cutoff;
+    above += boundary.above;
   }
 }
 
-// The best `wanted` keys in falling order, for 0 < wanted <= count. They are in shared memory
+// Counts the keys that reach `floor`, and copies as many as fit.
+__device__ inline int copy_from(Key floor, const Key* keys, int count, Key* copies) {
+  __shared__ int reached;
+  __syncthreads();
+  if (threadIdx.x == 0) reached = 0;
+  __syncthreads();
+  for_each_key(keys, count, [&](Key key) {
+    if (key < floor) return;
+    int place = atomicAdd(&reached, 1);
+    if (place < kSharedKeys) copies[place] = key;
+  });
+  __syncthreads();
+  return reached;
+}
+
+struct Ranked {
+  Key* keys;
+  int count;
+};
+
+// Up to `wanted` of the keys that reach `floor`, in falling order. They are in shared memory
 // where they fit. Otherwise all the keys are sorted where they lie, so there is no limit.
-__device__ inline Key* best_first(Key* keys, int count, int wanted) {
-  __shared__ Key gathered[kSharedKeys];
-  __shared__ int filled;
+__device__ inline Ranked best_first(Key* keys, int count, int wanted, Key floor) {
+  __shared__ Key copies[kSharedKeys];
+  int reached = copy_from(floor, keys, count, copies);
+  wanted = min(wanted, reached);
   if (wanted > kSharedKeys) {
     sort_falling(keys, count);
-    return keys;
+    return Ranked{keys, wanted};
   }
-  if (count <= kSharedKeys) {
-    for (int i = threadIdx.x; i < count; i += blockDim.x) gathered[i] = keys[i];
-    __syncthreads();
-  } else {
-    if (threadIdx.x == 0) filled = 0;
-    Key cutoff = find_cutoff(keys, count, wanted);
-    for_each_key(keys, count, [&](Key key) {
-      if (key >= cutoff) gathered[atomicAdd(&filled, 1)] = key;
-    });
-    __syncthreads();
-    count = filled;
+  if (reached > kSharedKeys) {
+    reached = copy_from(find_cutoff(keys, count, wanted), keys, count, copies);
   }
-  sort_falling(gathered, count);
-  return gathered;
+  sort_falling(copies, reached);
+  return Ranked{copies, wanted};
 }

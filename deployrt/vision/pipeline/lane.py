@@ -1,4 +1,4 @@
-"""One batch's way through the GPU: upload, preprocessing, network, NMS and download."""
+"""One batch's way through the GPU: upload, preprocessing, network and NMS."""
 
 from __future__ import annotations
 
@@ -96,8 +96,7 @@ class Lane:
         self._has_run = True
 
     def collect(self, count: int) -> list[Rows]:
-        self.stream.synchronize()
-        return [self.nms.rows(image) for image in range(count)]
+        return self.nms.collect(count)
 
     def upload(self, batch: Sequence[Picture], nms: NmsSettings, borrow: bool) -> None:
         sources = [
