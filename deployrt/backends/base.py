@@ -14,7 +14,7 @@ import numpy as np
 from deployrt.formats.store import ModelStore
 from deployrt.graph.target import Target
 from deployrt.option import RuntimeOption
-from deployrt.tensors import Shape, ShapeRange
+from deployrt.tensors import Shape, ShapeRange, TensorSpec
 
 if TYPE_CHECKING:
     from deployrt.cuda.driver import Driver, Stream
@@ -29,10 +29,15 @@ class LoadRequest:
     # The shapes that the caller will feed, by input name, where it knows them.
     shapes: Mapping[str, ShapeRange] = field(default_factory=dict)
 
-    def onnx(self, half: bool = False, lower_ops: tuple[str, ...] = ()) -> bytes:
+    def onnx(
+        self, half: bool = False, lower_ops: tuple[str, ...] = (), fold_shuffles: bool = False
+    ) -> bytes:
         """The network with its known sizes fixed, in operators that every backend has."""
         sizes = tuple((name, known.pattern) for name, known in self.shapes.items())
-        return self.model.onnx(Target(("DeformConv", *lower_ops), half=half, input_shapes=sizes))
+        target = Target(
+            ("DeformConv", *lower_ops), half=half, input_shapes=sizes, fold_shuffles=fold_shuffles
+        )
+        return self.model.onnx(target)
 
 
 class Session(ABC):
@@ -45,9 +50,14 @@ class Session(ABC):
     ranges: Mapping[str, ShapeRange] | None = None
     detail: str = ""  # Anything else that the report should say.
 
+    def new_input(self, spec: TensorSpec, shape: Shape) -> np.ndarray:
+        """An unfilled array, with the strides that this backend reads fastest."""
+        return np.empty(shape, spec.dtype)
+
     @abstractmethod
     def infer(self, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Run checked, contiguous inputs. The outputs may be overwritten by the next call."""
+        """Run checked inputs, contiguous or from ``new_input``. The outputs may be overwritten by
+        the next call."""
 
     @abstractmethod
     def clone(self) -> Session:

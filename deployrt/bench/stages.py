@@ -21,7 +21,7 @@ def stages(model: Detector, image: np.ndarray, repeat: int = 1) -> Iterator[dict
     batch = pipeline.filled([pipeline.accept(image)])
     with pipeline.network.guard, ExitStack() as owned:
         if isinstance(pipeline, HostPipeline):
-            feeds = {name: array.copy() for name, array in pipeline.preprocess(batch).items()}
+            feeds = {name: array.copy("K") for name, array in pipeline.preprocess(batch).items()}
             outputs = {name: array.copy() for name, array in pipeline.network.run(feeds).items()}
             yield {
                 "preprocess": lambda: pipeline.preprocess(batch),

@@ -24,7 +24,9 @@ def prove(session: Session, request: LoadRequest) -> dict[str, np.ndarray]:
         shapes = {one.name: usual.get(one.name) or _guess(one, size) for one in specs}
         if session.max_batch is not None:
             shapes = {name: _at_most(session.max_batch, shape) for name, shape in shapes.items()}
-        feeds = {one.name: _sample(one, shapes) for one in specs}
+        feeds = {one.name: session.new_input(one, shapes[one.name]) for one in specs}
+        for one in specs:
+            feeds[one.name][...] = _sample(one, shapes)
         try:
             outputs = session.infer(feeds)
         except Exception as error:
@@ -49,16 +51,13 @@ def _at_most(batch: int, shape: Shape) -> Shape:
     return (min(batch, shape[0]), *shape[1:]) if shape else shape
 
 
-def _sample(spec: TensorSpec, shapes: Mapping[str, Shape]) -> np.ndarray:
+def _sample(spec: TensorSpec, shapes: Mapping[str, Shape]) -> np.ndarray | int:
     shape = shapes[spec.name]
     if spec.name == "im_shape":
-        side = max((max(other) for other in shapes.values() if len(other) == 4), default=1)
-        return np.full(shape, side, spec.dtype)
+        return max((max(other) for other in shapes.values() if len(other) == 4), default=1)
     if len(shape) > 2 and np.issubdtype(spec.dtype, np.floating):
-        return np.broadcast_to(np.linspace(0.1, 0.9, shape[-1]), shape).astype(
-            spec.dtype, order="C"
-        )
-    return np.ones(shape, spec.dtype)
+        return np.linspace(0.1, 0.9, shape[-1])
+    return 1
 
 
 def _check(outputs: Mapping[str, np.ndarray], request: LoadRequest) -> None:

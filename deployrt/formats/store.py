@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 from collections.abc import Callable
 from dataclasses import asdict
@@ -52,7 +53,9 @@ class ModelStore:
             from deployrt.graph.adapt import adapt
             from deployrt.graph.serialize import to_bytes
 
-            return to_bytes(adapt(self.source.to_onnx(), target))
+            graph = to_bytes(adapt(self.source.to_onnx(), target))
+            gc.collect()  # Graphs are cycles, so their weights would linger while a backend loads.
+            return graph
 
         return self._cached("graph", target, convert)
 

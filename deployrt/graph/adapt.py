@@ -11,6 +11,7 @@ from deployrt.errors import ModelError
 from deployrt.graph.editing import find_schema, fresh_name, input_at, opset_of, schema_of
 from deployrt.graph.fold_constants import fold_constants
 from deployrt.graph.fold_into_conv import fold_into_conv
+from deployrt.graph.fold_shuffles import fold_shuffles
 from deployrt.graph.half import convert_to_half
 from deployrt.graph.input_shapes import fix_input_shapes
 from deployrt.graph.lower_ops import LOWERABLE, lower_ops
@@ -34,6 +35,9 @@ def adapt(model: ir.Model, target: Target) -> ir.Model:
     if changed:
         _simplify(model)
     fold_into_conv(model)
+    if target.fold_shuffles:
+        _remove_dead_nodes(model)  # A dead reader would keep a shuffle.
+        fold_shuffles(model)
 
     kept = float32_nodes(model)
     model.metadata_props[FLOAT32_NODES_KEY] = json.dumps(sorted(kept))

@@ -127,6 +127,7 @@ class OpenVinoOption(Checked):
         "UNDEFINED", one_of("UNDEFINED", "LATENCY", "THROUGHPUT", "CUMULATIVE_THROUGHPUT")
     )
     affinity: str = ignored("YES", "OpenVINO no longer has that setting")
+    enable_winograd: bool = checked(True, flag)
 
     def set_device(self, name: str = "CPU") -> None:
         if name != "CPU":

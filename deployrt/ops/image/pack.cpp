@@ -35,8 +35,29 @@ inline void look_up(const uint8_t* __restrict source, int64_t source_step, int64
   for (int64_t x = 0; x < count; ++x) out[x * out_step] = levels[source[x * source_step]];
 }
 
+// Interleaved pixels. Reading a few before writing any lets them be stored as vectors.
+template <int kPixels, int kChannelStep>
+void look_up_group(const uint8_t* source, const Colours& colours, float* out) {
+  float values[3 * kPixels];
+  for (int i = 0; i < 3 * kPixels; ++i) {
+    values[i] = colours.levels[i % 3][source[i - i % 3 + i % 3 * kChannelStep]];
+  }
+  for (int i = 0; i < 3 * kPixels; ++i) out[i] = values[i];
+}
+
+template <int kChannelStep>
+void look_up_pixels(const uint8_t* source, int64_t count, const Colours& colours, float* out) {
+  int64_t x = 0;
+  for (; x + 4 <= count; x += 4) look_up_group<4, kChannelStep>(source + 3 * x, colours, out + 3 * x);
+  for (; x < count; ++x) look_up_group<1, kChannelStep>(source + 3 * x, colours, out + 3 * x);
+}
+
 void copy_pixels(const uint8_t* source, const Layout& layout, const Colours& colours, float* out) {
   const int64_t count = layout.resized.width;
+  if (layout.source_column == 3 && layout.out_column == 3 && layout.out_channel == 1) {
+    if (layout.source_channel == 1) return look_up_pixels<1>(source, count, colours, out);
+    if (layout.source_channel == -1) return look_up_pixels<-1>(source, count, colours, out);
+  }
   for (int channel = 0; channel < 3; ++channel) {
     const uint8_t* from = source + channel * layout.source_channel;
     float* to = out + channel * layout.out_channel;

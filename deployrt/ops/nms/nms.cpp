@@ -14,7 +14,7 @@ namespace deployrt::nms {
 namespace {
 
 constexpr size_t kAll = std::numeric_limits<size_t>::max();
-constexpr size_t kFirstShortlist = 4096, kShortlistGrowth = 8, kFirstSort = 512;
+constexpr size_t kFirstShortlist = 1000, kShortlistGrowth = 8, kFirstSort = 512;
 
 size_t count_or_all(int32_t count) { return count < 0 ? kAll : static_cast<size_t>(count); }
 
@@ -32,7 +32,7 @@ class Search {
   }
 
   int64_t run(Row* out) {
-    size_t wanted = keep_ > kAll / 4 ? kAll : std::max(kFirstShortlist, 4 * keep_);
+    size_t wanted = keep_ > kAll / 10 ? kAll : std::max(kFirstShortlist, 10 * keep_);
     for (Key ceiling = ~Key{0};;) {
       Shortlist list(settings_.score_threshold, ceiling, wanted);
       Scanner(in_, settings_, closed_, list).run();

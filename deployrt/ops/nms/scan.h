@@ -83,8 +83,15 @@ class Scanner {
         const int64_t count = std::min(kBlock, in_.anchors - start);
         const float* block = &scores.at(label, start);
         if (!any_above(block, scores.across, count, 1.0f, list_.floor())) continue;
+        uint8_t passing[kBlock];  // Listed first, as a branch on each would be mispredicted.
+        int64_t passed = 0;
+        const float floor = list_.floor();
         for (int64_t i = 0; i < count; ++i) {
-          list_.offer(block[i * scores.across], label * in_.anchors + start + i);
+          passing[passed] = static_cast<uint8_t>(i);
+          passed += block[i * scores.across] > floor;
+        }
+        for (int64_t k = 0; k < passed; ++k) {
+          list_.offer(block[passing[k] * scores.across], label * in_.anchors + start + passing[k]);
         }
       }
     }

@@ -50,7 +50,7 @@ class HostPipeline(Pipeline):
         shape = self.inputs.shapes(len(batch), batch[0].geometry.canvas)[image.name]
         tensor = self._buffers.get(image.name)
         if tensor is None or tensor.shape != shape:
-            tensor = self._buffers[image.name] = np.empty(shape, image.dtype)
+            tensor = self._buffers[image.name] = self.network.session.new_input(image, shape)
         for picture, out in zip(batch, tensor, strict=True):
             self.spec.preprocessing.run(picture.pixels, out)
         feeds = {image.name: tensor}

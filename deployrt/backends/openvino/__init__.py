@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -10,9 +11,13 @@ from typing import Any
 import numpy as np
 
 from deployrt.backends.base import LoadRequest, Session
+from deployrt.backends.openvino.winograd import rewrite_convolutions
 from deployrt.errors import BackendError
 from deployrt.forking import in_forked_children, never_free
 from deployrt.optional import require
+from deployrt.tensors import Shape, TensorSpec
+
+_X86 = ("x86_64", "amd64")  # Elsewhere OpenVINO has other kernels, and no gain was measured.
 
 
 def probe(gpu: bool) -> str:
@@ -51,26 +56,50 @@ def load(request: LoadRequest, gpu: bool) -> Session:
     if (threads := threads if threads > 0 else option.cpu_thread_num) > 0:
         settings["INFERENCE_NUM_THREADS"] = threads
     # Its own HardSigmoid has only a slow reference kernel.
-    network = core.read_model(request.onnx(lower_ops=("HardSigmoid",)))
-    compiled = core.compile_model(network, "CPU", settings)
+    network = core.read_model(request.onnx(lower_ops=("HardSigmoid",), fold_shuffles=True))
+    if option.openvino_option.enable_winograd and platform.machine().lower() in _X86:
+        rewrite_convolutions(network)
     info = request.model.info
-    return OpenVinoSession(compiled, [s.name for s in info.inputs], [s.name for s in info.outputs])
+    # OpenVINO drops inputs that nothing reads.
+    kept = {name for port in network.inputs for name in port.get_names()}
+    inputs = {
+        spec.name: spec.name in request.shapes and len(spec.shape) == 4 and spec.shape[1] == 3
+        for spec in info.inputs
+        if spec.name in kept
+    }
+    network = _with_channels_last(network, [name for name, is_image in inputs.items() if is_image])
+    compiled = core.compile_model(network, "CPU", settings)
+    return OpenVinoSession(compiled, inputs, [spec.name for spec in info.outputs])
+
+
+def _with_channels_last(network: Any, images: Sequence[str]) -> Any:
+    """Its convolutions read that layout, which preprocessing can write at no extra cost."""
+    openvino = require("openvino", None)
+    steps = openvino.preprocess.PrePostProcessor(network)
+    for name in images:
+        steps.input(name).tensor().set_layout(openvino.Layout("NHWC"))
+        steps.input(name).model().set_layout(openvino.Layout("NCHW"))
+    return steps.build()
 
 
 class OpenVinoSession(Session):
-    def __init__(self, compiled: Any, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+    def __init__(self, compiled: Any, inputs: Mapping[str, bool], outputs: Sequence[str]) -> None:
+        """``inputs`` says of each whether the compiled network takes its channels last."""
         self.version = probe(gpu=False)
-        self._compiled = compiled
+        self._compiled, self._inputs, self._outputs = compiled, inputs, outputs
         self._request = compiled.create_infer_request()
-        # OpenVINO drops inputs that nothing reads.
-        kept = {name for port in compiled.inputs for name in port.get_names()}
-        self._inputs = [name for name in inputs if name in kept]
-        self._outputs = outputs
+
+    def new_input(self, spec: TensorSpec, shape: Shape) -> np.ndarray:
+        if not self._inputs.get(spec.name):
+            return super().new_input(spec, shape)
+        return np.empty((shape[0], *shape[2:], shape[1]), spec.dtype).transpose(0, 3, 1, 2)
 
     def infer(self, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        results = self._request.infer(
-            {name: feeds[name] for name in self._inputs}, share_inputs=True, share_outputs=True
-        )
+        arrays = {
+            name: np.ascontiguousarray(feeds[name].transpose(0, 2, 3, 1)) if last else feeds[name]
+            for name, last in self._inputs.items()
+        }
+        results = self._request.infer(arrays, share_inputs=True, share_outputs=True)
         return dict(zip(self._outputs, results.to_tuple(), strict=True))
 
     def clone(self) -> Session:

@@ -1,0 +1,81 @@
+"""What deployrt changes in a network for OpenVINO."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.graphs import noise, parse, run, seeded
+from support.tiny_models import blotches, option_for
+
+import deployrt
+from deployrt.backends.openvino.winograd import rewrite_convolutions
+from deployrt.optional import require
+
+
+def convolution(shape, outputs=96, attributes="pads=[1,1,1,1]", kernel=3, ballast=8):
+    """``ballast`` stands for the rest of a network's weights, in multiples of the layer's."""
+    weight = noise(outputs, shape[1], kernel, kernel) / np.float32(3 * shape[1] ** 0.5)
+    text = f"""(float[{",".join(map(str, shape))}] x, int64[1] i) => (float[?,?,?,?] y, float[1] z)
+        {{y = Conv<{attributes}>(x, w, b) z = Gather(rest, i)}}"""
+    rest = np.zeros(weight.size * ballast + 1, np.float32)
+    return parse(text, w=weight, b=noise(outputs), rest=rest).SerializeToString()
+
+
+def rewritten(proto):
+    core = require("openvino", None).Core()
+    network = core.read_model(proto)
+    return rewrite_convolutions(network), core, network
+
+
+@seeded(12)
+@given(
+    batch=st.integers(1, 2),
+    inputs=st.sampled_from([96, 130]),
+    height=st.integers(17, 37),
+    width=st.integers(17, 37),
+)
+def test_winograd_equals_the_convolution(batch, inputs, height, width):
+    feeds = {"x": noise(batch, inputs, height, width), "i": np.array([0])}
+    proto = convolution(feeds["x"].shape)
+    count, core, network = rewritten(proto)
+    assert count == 1 and "Convolution" not in [node.get_type_name() for node in network.get_ops()]
+    actual = core.compile_model(network, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(feeds)[0]
+    expected = run(proto, feeds)[0]
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"attributes": "pads=[1,1,1,1], strides=[2,2]"},
+        {"attributes": "pads=[1,1,1,1], dilations=[2,2]"},
+        {"attributes": "pads=[1,1,0,0]"},
+        {"kernel": 5},
+        {"outputs": 32},
+        {"shape": (1, 96, 12, 12)},
+        {"shape": (1, 96, "H", 40)},
+        {"ballast": 1},  # It would take too much memory.
+    ],
+    ids=str,
+)
+def test_other_convolutions_are_left_alone(change):
+    assert rewritten(convolution(**{"shape": (1, 96, 40, 40), **change}))[0] == 0
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_winograd_can_be_turned_off(tmp_path, monkeypatch, enabled):
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    (tmp_path / "m.onnx").write_bytes(convolution((1, 96, 20, 20)))
+    option = option_for("openvino", tmp_path / "m.onnx")
+    option.openvino_option.enable_winograd = enabled
+    with deployrt.Runtime(option) as runtime:
+        nodes = runtime._network.session._compiled.get_runtime_model().get_ops()
+    kinds = [node.get_rt_info()["layerType"].astype(str) for node in nodes]
+    assert ("Convolution" in kinds) != enabled
+
+
+def test_a_detectors_runtime_still_takes_channels_first(detector_file):
+    with deployrt.YOLOv8(detector_file, option_for("openvino")) as model:
+        feeds = {"images": model.preprocessing.run(blotches())[None]}
+        (actual,) = model.runtime.infer(feeds)
+    np.testing.assert_allclose(actual, run(detector_file, feeds)[0], rtol=1e-4, atol=1e-4)
