@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
 import numpy as np
 
+from deployrt.cores import usable_cores
 from deployrt.cuda.driver import Driver, Stream
 from deployrt.ops.native import library
 
@@ -44,10 +44,7 @@ class Copier:
 
     def _start(self, native: ctypes.CDLL) -> bool:
         if self._handle is None:
-            cores = (
-                len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-            )
-            self._handle = native.deployrt_copier_create(min(_MAX_HELPERS, (cores or 1) // 2))
+            self._handle = native.deployrt_copier_create(min(_MAX_HELPERS, usable_cores() // 2))
         return self._handle is not None
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ MODELS = {  # With the TensorRT settings of those that it builds.
     "ppyoloe_small": FP32,
     "picodet_s_trained": None,
     "yolov8n_trained": FP16,
-    "yolov5n_person_trained": None,
+    "yolov5n_person_trained": FP16,
 }
 CASES = [
     ("ppyolo_dcn_small", "fake-tensorrt"),

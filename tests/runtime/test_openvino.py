@@ -21,16 +21,16 @@ def convolution(shape, outputs=96, attributes="pads=[1,1,1,1]", kernel=3, ballas
     return parse(text, w=weight, b=noise(outputs), rest=rest).SerializeToString()
 
 
-def rewritten(proto):
+def rewritten(proto, threads=1):
     core = require("openvino", None).Core()
     network = core.read_model(proto)
-    return rewrite_convolutions(network), core, network
+    return rewrite_convolutions(network, threads), core, network
 
 
 @seeded(12)
 @given(
     batch=st.integers(1, 2),
-    inputs=st.sampled_from([96, 130]),
+    inputs=st.sampled_from([160, 194]),
     height=st.integers(17, 37),
     width=st.integers(17, 37),
 )
@@ -51,8 +51,8 @@ def test_winograd_equals_the_convolution(batch, inputs, height, width):
         {"attributes": "pads=[1,1,1,1], dilations=[2,2]"},
         {"attributes": "pads=[1,1,0,0]"},
         {"kernel": 5},
-        {"outputs": 32},
-        {"shape": (1, 96, 12, 12)},
+        {"outputs": 48},
+        {"shape": (1, 800, 12, 12)},
         {"shape": (1, 96, "H", 40)},
         {"ballast": 1},  # It would take too much memory.
     ],
@@ -62,11 +62,15 @@ def test_other_convolutions_are_left_alone(change):
     assert rewritten(convolution(**{"shape": (1, 96, 40, 40), **change}))[0] == 0
 
 
+def test_a_layer_too_small_for_many_threads_is_left_alone():
+    assert [rewritten(convolution((1, 96, 40, 40)), threads)[0] for threads in (2, 12)] == [1, 0]
+
+
 @pytest.mark.parametrize("enabled", [True, False])
 def test_winograd_can_be_turned_off(tmp_path, monkeypatch, enabled):
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
-    (tmp_path / "m.onnx").write_bytes(convolution((1, 96, 20, 20)))
-    option = option_for("openvino", tmp_path / "m.onnx")
+    (tmp_path / "m.onnx").write_bytes(convolution((1, 160, 20, 20)))
+    option = option_for("openvino", tmp_path / "m.onnx", cpu_thread_num=1)
     option.openvino_option.enable_winograd = enabled
     with deployrt.Runtime(option) as runtime:
         nodes = runtime._network.session._compiled.get_runtime_model().get_ops()

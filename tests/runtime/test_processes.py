@@ -55,12 +55,13 @@ def test_use_after_close_is_an_error_and_a_clone_lives_on(model):
 @pytest.mark.parametrize("closes", [True, False], ids=["closed", "dropped"])
 def test_fifty_cycles_leak_no_device_memory(gpu_model, detector_file, closes):
     driver, free = gpu_model._pipeline.driver, []
-    for cycle in range(53):
+    # The first fifty let pools fill: with ONNX Runtime one grows once, by 2 MB, in cycle 33.
+    for cycle in range(100):
         model = deployrt.YOLOv8(detector_file, gpu_model.runtime_option)
         model.batch_predict([blotches(700, 900)] * 2)
         model.close() if closes else None
         del model
-        if cycle in (2, 52):
+        if cycle in (49, 99):
             gc.collect()
             with driver:
                 free.append(driver.free_memory())

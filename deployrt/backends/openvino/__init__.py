@@ -12,6 +12,7 @@ import numpy as np
 
 from deployrt.backends.base import LoadRequest, Session
 from deployrt.backends.openvino.winograd import rewrite_convolutions
+from deployrt.cores import usable_cores
 from deployrt.errors import BackendError
 from deployrt.forking import in_forked_children, never_free
 from deployrt.optional import require
@@ -58,7 +59,7 @@ def load(request: LoadRequest, gpu: bool) -> Session:
     # Its own HardSigmoid has only a slow reference kernel.
     network = core.read_model(request.onnx(lower_ops=("HardSigmoid",), fold_shuffles=True))
     if option.openvino_option.enable_winograd and platform.machine().lower() in _X86:
-        rewrite_convolutions(network)
+        rewrite_convolutions(network, threads if threads > 0 else usable_cores())
     info = request.model.info
     # OpenVINO drops inputs that nothing reads.
     kept = {name for port in network.inputs for name in port.get_names()}

@@ -17,17 +17,19 @@ _TILE, _WINDOW = 4, 6
 _POINTS = (0, 1, -1, 0.5, -2)  # And infinity. These round less than the usual 2 and -2.
 _MIN_TILES = 25  # With fewer, reading the larger weights takes as long as the products saved.
 _MIN_WIDTH = 48  # Of in * out / (in + out) channels. Below it the transforms cost the gain.
+_MIN_PRODUCTS_PER_THREAD = 5e7  # Threads wait for each other at each of its eight steps.
 _REPACK_FROM_TILES = 64
 _EXTRA_MEMORY = 1.75  # At most, in multiples of the network's weights.
 
 
-def rewrite_convolutions(network: Any) -> int:
+def rewrite_convolutions(network: Any, threads: int) -> int:
     """Change an ``openvino.Model`` in place. Returns the number of layers rewritten."""
     nodes = network.get_ordered_ops()
     constants = (node for node in nodes if node.get_type_name() == "Constant")
     allowance = _EXTRA_MEMORY * sum(node.get_byte_size() for node in constants)
-    convolutions = sorted(filter(_gains, nodes), key=_tiles, reverse=True)  # Most gain per byte.
-    del nodes
+    convolutions = [node for node in nodes if _gains(node, threads)]
+    convolutions.sort(key=_tiles, reverse=True)  # The most gain for each byte first.
+    del nodes  # So that each replaced layer frees its weights.
     count = 0
     while convolutions:
         node = convolutions.pop(0)
@@ -50,7 +52,7 @@ def _tiles(convolution: Any) -> int:
     return int(batch * math.ceil(height / _TILE) * math.ceil(width / _TILE))
 
 
-def _gains(node: Any) -> bool:
+def _gains(node: Any, threads: int) -> bool:
     if (
         node.get_type_name() != "Convolution"
         or node.input_value(1).get_node().get_type_name() != "Constant"
@@ -65,6 +67,7 @@ def _gains(node: Any) -> bool:
         and all(attributes[n] == [1, 1] for n in ("strides", "dilations", "pads_begin", "pads_end"))
         and inputs * outputs >= _MIN_WIDTH * (inputs + outputs)
         and _tiles(node) >= _MIN_TILES
+        and _tiles(node) * _TILE**2 * weights.size >= _MIN_PRODUCTS_PER_THREAD * threads
     )
 
 
