@@ -30,12 +30,12 @@ class LoadRequest:
     shapes: Mapping[str, ShapeRange] = field(default_factory=dict)
 
     def onnx(
-        self, half: bool = False, lower_ops: tuple[str, ...] = (), fold_shuffles: bool = False
+        self, half: bool = False, lower_ops: tuple[str, ...] = (), channels_last: bool = False
     ) -> bytes:
         """The network with its known sizes fixed, in operators that every backend has."""
         sizes = tuple((name, known.pattern) for name, known in self.shapes.items())
         target = Target(
-            ("DeformConv", *lower_ops), half=half, input_shapes=sizes, fold_shuffles=fold_shuffles
+            ("DeformConv", *lower_ops), half=half, input_shapes=sizes, channels_last=channels_last
         )
         return self.model.onnx(target)
 

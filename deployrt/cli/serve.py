@@ -26,6 +26,7 @@ from deployrt.cli.common import (
     option_from,
     positive_int,
 )
+from deployrt.cores import usable_cores
 from deployrt.errors import OptionError
 from deployrt.log import logger
 from deployrt.option import Device, RuntimeOption
@@ -107,8 +108,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _share_cpus(option: RuntimeOption, asked: int | None) -> int:
     """Settle the number of replicas, and give each its share of the threads."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = option.cpu_thread_num if option.cpu_thread_num > 0 else usable or 1
+    threads = option.cpu_thread_num if option.cpu_thread_num > 0 else usable_cores()
     if option.device == Device.GPU:
         return asked or 1
     replicas = asked or min(CPU_REPLICAS, threads)

@@ -8,6 +8,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from deployrt.errors import ModelError
+from deployrt.graph.constant_channels import separate_constant_channels
 from deployrt.graph.editing import find_schema, fresh_name, input_at, opset_of, schema_of
 from deployrt.graph.fold_constants import fold_constants
 from deployrt.graph.fold_into_conv import fold_into_conv
@@ -29,15 +30,16 @@ def adapt(model: ir.Model, target: Target) -> ir.Model:
     fix_input_shapes(model, target.input_shapes)
     _simplify(model)
 
-    changed = lower_ops(model, _missing_ops(model, target))
+    changed = lower_ops(model, _missing_ops(model, target), target.channels_last)
     needed = needed_opset(model)
     changed |= convert_opset(model, min(needed, target.max_opset or needed))
     if changed:
         _simplify(model)
     fold_into_conv(model)
-    if target.fold_shuffles:
+    if target.channels_last:
         _remove_dead_nodes(model)  # A dead reader would keep a shuffle.
         fold_shuffles(model)
+        separate_constant_channels(model)
 
     kept = float32_nodes(model)
     model.metadata_props[FLOAT32_NODES_KEY] = json.dumps(sorted(kept))

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+from functools import partial, reduce
+
 import numpy as np
 import onnx_ir as ir
 
 from deployrt.graph.editing import (
     Builder,
     attribute,
+    constant,
     constant_tensor,
     input_at,
     lazy_tensor,
     sizes,
     unsupported,
 )
-from deployrt.graph.sampling import FLOAT, sample_by_gather
+from deployrt.graph.sampling import FLOAT, find_corners, sample_by_gather
 
 
-def lower_deform_conv(build: Builder, node: ir.Node, use_grid_sample: bool) -> ir.Value:
+def lower_deform_conv(
+    build: Builder, node: ir.Node, use_grid_sample: bool, channels_last: bool
+) -> ir.Value:
     """All taps are sampled at once. Sizes are computed in the graph, and fold where known."""
     image, weight, offset, bias, mask = (input_at(node, index) for index in range(5))
     shape = sizes(weight)
@@ -26,7 +31,7 @@ def lower_deform_conv(build: Builder, node: ir.Node, use_grid_sample: bool) -> i
         raise unsupported(
             node, "can only be rewritten in two dimensions, with weights of one shape"
         )
-    dtype = weight.dtype or FLOAT
+    dtype, biases = weight.dtype or FLOAT, [] if bias is None else [bias]
     groups, offset_groups = attribute(node, "group", 1), attribute(node, "offset_group", 1)
     channels, taps = shape[1] * groups, shape[2] * shape[3]
     height, width = build.dims(offset, 2), build.dims(offset, 3)
@@ -39,6 +44,14 @@ def lower_deform_conv(build: Builder, node: ir.Node, use_grid_sample: bool) -> i
     shifts = build("Transpose", build("Gather", shifts, [1, 0], axis=2), perm=[0, 1, 3, 2])
     regular = build.reshape(_regular_points(build, node, shape, height, width), 1, taps, places, 2)
 
+    if channels_last and groups == offset_groups == 1 and (array := constant(weight)) is not None:
+        points = build("Transpose", build("Add", shifts, regular), perm=[0, 2, 1, 3])
+        gain = None if mask is None else build("Transpose", mask, perm=[0, 2, 3, 1])
+        sampled = _sample_channels_last(build, image, points, dtype, gain)
+        columns = build.reshape(sampled, -1, height, width, taps * channels)
+        reordered = array.transpose(0, 2, 3, 1).reshape(shape[0], -1, 1, 1)
+        columns = build("Transpose", columns, perm=[0, 3, 1, 2])
+        return build("Conv", columns, reordered, *biases, kernel_shape=[1, 1])
     if use_grid_sample:
         # Without align_corners, pixel p of n lies at (p + 0.5) * 2 / n - 1.
         scale = build("Div", 2.0, build.cast(build.dims(image, 3, 2), FLOAT))
@@ -52,8 +65,19 @@ def lower_deform_conv(build: Builder, node: ir.Node, use_grid_sample: bool) -> i
 
     columns = build.reshape(sampled, -1, channels * taps, height, width)
     kernel = _flattened(build, weight, [shape[0], shape[1] * taps, 1, 1])
-    operands = [columns, kernel] if bias is None else [columns, kernel, bias]
-    return build("Conv", *operands, group=groups, kernel_shape=[1, 1])
+    return build("Conv", columns, kernel, *biases, group=groups, kernel_shape=[1, 1])
+
+
+def _sample_channels_last(
+    build: Builder, image: ir.Value, points: ir.Value, dtype: ir.DataType, gain: ir.Value | None
+) -> ir.Value:
+    """A corner at a time, so that the products and sums fuse into one pass."""
+    rows, index, weights = find_corners(build, image, points, dtype, gain)
+    terms = []
+    for corner in range(4):
+        pixels = build("Gather", rows, build("Gather", index, corner, axis=1))
+        terms.append(build("Mul", pixels, build("Gather", weights, corner, axis=1)))
+    return reduce(partial(build, "Add"), terms)
 
 
 def _regular_points(

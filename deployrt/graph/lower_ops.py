@@ -26,13 +26,15 @@ from deployrt.graph.sampling import lower_grid_sample
 Lowering = Callable[[Builder, ir.Node], ir.Value]
 
 
-def lower_ops(model: ir.Model, op_types: Collection[str]) -> bool:
+def lower_ops(model: ir.Model, op_types: Collection[str], channels_last: bool = False) -> bool:
     """Replace each node of these types, in subgraphs too."""
     # GridSample raises the graph to opset 16, which is only a small step from 13.
     use_grid_sample = "GridSample" not in op_types and opset_of(model) >= 13
     rules: dict[str, Lowering] = {
         **_RULES,
-        "DeformConv": partial(lower_deform_conv, use_grid_sample=use_grid_sample),
+        "DeformConv": partial(
+            lower_deform_conv, use_grid_sample=use_grid_sample, channels_last=channels_last
+        ),
     }
     nodes = [node for node in model.graph.all_nodes() if is_op(node, *op_types)]
     for node in nodes:

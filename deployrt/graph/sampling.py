@@ -42,8 +42,17 @@ def sample_by_gather(
 
     Gives [N, C, A, B], times the A * B values of ``gain`` for each image if there are any.
     """
+    rows, index, weights = find_corners(build, image, points, dtype, gain)
+    weighted = build("Mul", build("Gather", rows, index), weights)
+    summed = build("Transpose", build.along("ReduceSum", weighted, [1], keepdims=0), perm=[0, 2, 1])
+    return build.reshape(summed, -1, build.dims(image, 1), build.dims(points, 1, 2))
+
+
+def find_corners(
+    build: Builder, image: ir.Value, points: ir.Value, dtype: ir.DataType, gain: ir.Value | None
+) -> tuple[ir.Value, ir.Value, ir.Value]:
+    """The pixels as rows, each point's row numbers [N, 4, A * B], and weights [N, 4, A * B, 1]."""
     size = build.cast(build.dims(image, 3, 2), FLOAT)
-    lattice = build.dims(points, 1, 2)
     count = build("Mul", build.dims(points, 1), build.dims(points, 2))
     flat = build.reshape(points, -1, 1, count, 2)
 
@@ -69,7 +78,4 @@ def sample_by_gather(
     whole = build.cast(corners, INT64)
     x, y = (build("Gather", whole, axis, axis=3) for axis in (0, 1))
     index = build("Add", build("Mul", y, width), x)
-    index = build("Add", index, build.reshape(first_rows, -1, 1, 1))
-    weighted = build("Mul", build("Gather", rows, index), weights)
-    summed = build.along("ReduceSum", weighted, [1], keepdims=0)
-    return build.reshape(build("Transpose", summed, perm=[0, 2, 1]), -1, channels, lattice)
+    return rows, build("Add", index, build.reshape(first_rows, -1, 1, 1)), weights

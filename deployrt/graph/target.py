@@ -21,5 +21,5 @@ class Target:
     half: bool = False
     # Sizes to fix, by input name. -1 leaves a dimension as it is.
     input_shapes: tuple[tuple[str, Shape], ...] = ()
-    # Replace channel shuffles by reordering weights.
-    fold_shuffles: bool = False
+    # The consumer keeps each pixel's channels together, so avoid steps that part or reorder them.
+    channels_last: bool = False

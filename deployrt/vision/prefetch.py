@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from deployrt.cores import usable_cores
 from deployrt.errors import InputError
 from deployrt.vision.images import to_bgr
 from deployrt.vision.result import DetectionResult
@@ -43,7 +44,7 @@ def read_images(paths: Iterable[str | os.PathLike[str]]) -> Generator[Frame, Non
     def reader(path: str | os.PathLike[str]) -> Callable[[], Frame]:
         return lambda: _or_error(lambda: to_bgr(path))
 
-    return run_ahead(map(reader, paths), threads=min(4, os.cpu_count() or 1))
+    return run_ahead(map(reader, paths), threads=min(4, usable_cores()))
 
 
 def detect_each(

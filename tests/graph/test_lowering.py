@@ -33,13 +33,13 @@ OPEN_AXES = st.sampled_from([(), (0,), (0, 2, 3)])
 
 
 @st.composite
-def deformable_convolutions(draw):
+def deformable_convolutions(draw, most_groups=3):
     kernel, strides, dilations = draw(pairs(1, 3)), draw(pairs(1, 2)), draw(pairs(1, 2))
     size, pads = draw(pairs(1, 7)), draw(pairs(0, 2)) + draw(pairs(0, 2))
     reach = np.array(size) + pads[:2] + pads[2:] - (np.array(kernel) - 1) * dilations - 1
     assume(reach.min() >= 0)
     places = (reach // strides + 1).tolist()
-    batch, groups, offset_groups = draw(st.integers(1, 2)), *draw(pairs(1, 3))
+    batch, groups, offset_groups = draw(st.integers(1, 2)), *draw(pairs(1, most_groups))
     taps = offset_groups * kernel[0] * kernel[1]
     offsets = noise(batch, 2 * taps, *places) * draw(st.sampled_from([0, 1, 5]))
     feeds = {"x": noise(batch, 6, *size), "o": offsets.round() if draw(st.booleans()) else offsets}
@@ -72,6 +72,16 @@ def test_deformable_convolution_equals_onnx_runtimes_own(case):
         assert "DeformConv" not in op_types(model)
         assert ("GridSample" in op_types(model)) == sampler
         assert_same_outputs(model, proto, feeds, 1e-4)
+
+
+@seeded(30)
+@given(deformable_convolutions(most_groups=1) | deformable_convolutions())
+def test_deformable_convolution_with_the_channels_last(case):
+    proto, feeds = case
+    model = adapted(proto, lower_ops=("DeformConv",), channels_last=True)
+    grouped = any(one.i > 1 for one in proto.graph.node[0].attribute)
+    assert ("GridSample" in op_types(model)) == grouped
+    assert_same_outputs(model, proto, feeds, 1e-4)
 
 
 def pp_yolo_layer(opset):

@@ -48,7 +48,7 @@ def network(steps, opset=13, groups="in_two", last="y = Conv(X, dense)"):
 
 
 def folded_ops(proto):
-    model = adapted(proto, fold_shuffles=True)
+    model = adapted(proto, channels_last=True)
     assert_same_outputs(model, proto, {"v0": noise(1, WIDTH, 5, 4)})
     return op_types(model)
 

@@ -12,13 +12,17 @@ from deployrt.backends.openvino.winograd import rewrite_convolutions
 from deployrt.optional import require
 
 
-def convolution(shape, outputs=96, attributes="pads=[1,1,1,1]", kernel=3, ballast=8):
+def convolution(
+    shape, outputs=96, attributes="pads=[1,1,1,1]", kernel=3, ballast=8, then="y = Identity(c)"
+):
     """``ballast`` stands for the rest of a network's weights, in multiples of the layer's."""
     weight = noise(outputs, shape[1], kernel, kernel) / np.float32(3 * shape[1] ** 0.5)
     text = f"""(float[{",".join(map(str, shape))}] x, int64[1] i) => (float[?,?,?,?] y, float[1] z)
-        {{y = Conv<{attributes}>(x, w, b) z = Gather(rest, i)}}"""
+        {{c = Conv<{attributes}>(x, w, b) {then} z = Gather(rest, i)}}"""
     rest = np.zeros(weight.size * ballast + 1, np.float32)
-    return parse(text, w=weight, b=noise(outputs), rest=rest).SerializeToString()
+    return parse(
+        text, w=weight, b=noise(outputs), slopes=noise(outputs, 1, 1), rest=rest
+    ).SerializeToString()
 
 
 def rewritten(proto, threads=1):
@@ -35,10 +39,32 @@ def rewritten(proto, threads=1):
     width=st.integers(17, 37),
 )
 def test_winograd_equals_the_convolution(batch, inputs, height, width):
-    feeds = {"x": noise(batch, inputs, height, width), "i": np.array([0])}
-    proto = convolution(feeds["x"].shape)
+    assert_winograd_changes_nothing((batch, inputs, height, width))
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        "y = LeakyRelu(c)",
+        "y = PRelu(c, slopes)",
+        "s = Sigmoid(c) a = Mul(c, s) y = Add(x, a)",
+        "r = Relu(c) g = GlobalAveragePool(r) s = Sigmoid(g) y = Mul(r, s)",
+        "m = ReduceMean<axes=[0,1,2], keepdims=0>(x) y = Sub(m, c)",
+        "r = Relu(c) y = Concat<axis=1>(r, c)",
+        "t = Transpose<perm=[0,3,1,2]>(c) y = Max(t, c)",
+        "r = Relu(c) d = Conv<pads=[1,1,1,1]>(r, w) y = Add(d, r)",
+    ],
+)
+def test_what_follows_winograd_keeps_its_meaning(then):
+    # With equal sizes, a mistaken axis raises no error.
+    assert_winograd_changes_nothing((1, 96, 96, 96), then=then)
+
+
+def assert_winograd_changes_nothing(shape, **changes):
+    feeds = {"x": noise(*shape), "i": np.array([0])}
+    proto = convolution(shape, **changes)
     count, core, network = rewritten(proto)
-    assert count == 1 and "Convolution" not in [node.get_type_name() for node in network.get_ops()]
+    assert count and "Convolution" not in [node.get_type_name() for node in network.get_ops()]
     actual = core.compile_model(network, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(feeds)[0]
     expected = run(proto, feeds)[0]
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5 * np.abs(expected).max())

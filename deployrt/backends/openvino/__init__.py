@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from deployrt.backends.base import LoadRequest, Session
+from deployrt.backends.openvino.layout import TO_FIRST, TO_LAST, take_channels_last
 from deployrt.backends.openvino.winograd import rewrite_convolutions
 from deployrt.cores import usable_cores
 from deployrt.errors import BackendError
@@ -57,7 +58,7 @@ def load(request: LoadRequest, gpu: bool) -> Session:
     if (threads := threads if threads > 0 else option.cpu_thread_num) > 0:
         settings["INFERENCE_NUM_THREADS"] = threads
     # Its own HardSigmoid has only a slow reference kernel.
-    network = core.read_model(request.onnx(lower_ops=("HardSigmoid",), fold_shuffles=True))
+    network = core.read_model(request.onnx(lower_ops=("HardSigmoid",), channels_last=True))
     if option.openvino_option.enable_winograd and platform.machine().lower() in _X86:
         rewrite_convolutions(network, threads if threads > 0 else usable_cores())
     info = request.model.info
@@ -68,19 +69,9 @@ def load(request: LoadRequest, gpu: bool) -> Session:
         for spec in info.inputs
         if spec.name in kept
     }
-    network = _with_channels_last(network, [name for name, is_image in inputs.items() if is_image])
+    network = take_channels_last(network, [name for name, is_image in inputs.items() if is_image])
     compiled = core.compile_model(network, "CPU", settings)
     return OpenVinoSession(compiled, inputs, [spec.name for spec in info.outputs])
-
-
-def _with_channels_last(network: Any, images: Sequence[str]) -> Any:
-    """Its convolutions read that layout, which preprocessing can write at no extra cost."""
-    openvino = require("openvino", None)
-    steps = openvino.preprocess.PrePostProcessor(network)
-    for name in images:
-        steps.input(name).tensor().set_layout(openvino.Layout("NHWC"))
-        steps.input(name).model().set_layout(openvino.Layout("NCHW"))
-    return steps.build()
 
 
 class OpenVinoSession(Session):
@@ -93,11 +84,11 @@ class OpenVinoSession(Session):
     def new_input(self, spec: TensorSpec, shape: Shape) -> np.ndarray:
         if not self._inputs.get(spec.name):
             return super().new_input(spec, shape)
-        return np.empty((shape[0], *shape[2:], shape[1]), spec.dtype).transpose(0, 3, 1, 2)
+        return np.empty((shape[0], *shape[2:], shape[1]), spec.dtype).transpose(TO_FIRST)
 
     def infer(self, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         arrays = {
-            name: np.ascontiguousarray(feeds[name].transpose(0, 2, 3, 1)) if last else feeds[name]
+            name: np.ascontiguousarray(feeds[name].transpose(TO_LAST)) if last else feeds[name]
             for name, last in self._inputs.items()
         }
         results = self._request.infer(arrays, share_inputs=True, share_outputs=True)

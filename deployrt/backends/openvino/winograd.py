@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from deployrt.backends.openvino.layout import TO_LAST, replace_with_channels_last
 from deployrt.optional import require
 
 _TILE, _WINDOW = 4, 6
@@ -37,7 +38,7 @@ def rewrite_convolutions(network: Any, threads: int) -> int:
         repack = _tiles(node) >= _REPACK_FROM_TILES
         extra = _weights(node).nbytes * (4 * (1 + repack) - 2)
         if extra <= allowance:
-            node.output(0).replace(_winograd(node, repack).output(0))
+            replace_with_channels_last(network, node, _winograd(node, repack))
             allowance, count = allowance - extra, count + 1
     return count
 
@@ -91,7 +92,7 @@ def _window_pixels(batch: int, height: int, width: int) -> np.ndarray:
 
 
 def _winograd(convolution: Any, repack: bool) -> Any:
-    """Works with the channels last, as OpenVINO's convolutions do."""
+    """The convolution's result, with the channels last."""
     op = require("openvino.opset13", None)
 
     def floats(array: np.ndarray) -> Any:
@@ -111,7 +112,7 @@ def _winograd(convolution: Any, repack: bool) -> Any:
     spread = of_kernel.astype(np.float32) @ weights.reshape(-1, 9).T
     kernels = floats(spread.reshape(terms, outputs, inputs))
 
-    x = reshape(op.transpose(convolution.input_value(0), [0, 2, 3, 1]), -1, inputs)
+    x = reshape(op.transpose(convolution.input_value(0), np.array(TO_LAST)), -1, inputs)
     x = op.concat([x, floats(np.zeros((1, inputs)))], 0)
     x = op.gather(x, pixels.ravel().astype(np.int32), 0)
     x = reshape(product(floats(of_window), reshape(x, terms, -1)), terms, -1, inputs)
@@ -124,4 +125,4 @@ def _winograd(convolution: Any, repack: bool) -> Any:
     y = reshape(y, batch, rows * _TILE, columns * _TILE, outputs)
     if height % _TILE or width % _TILE:
         y = op.slice(y, [0, 0], [height, width], [1, 1], [1, 2])
-    return op.transpose(y, [0, 3, 1, 2])
+    return y

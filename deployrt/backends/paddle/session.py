@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.metadata
 import importlib.util
-import os
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,6 +13,7 @@ import numpy as np
 
 from deployrt.backends.base import LoadRequest, Session
 from deployrt.backends.paddle.process import PaddleProcess
+from deployrt.cores import usable_cores
 from deployrt.errors import BackendError, ModelError
 from deployrt.formats.paddle import PaddleSource
 from deployrt.log import warn_once
@@ -59,9 +59,7 @@ class _Predictor:
         self._process: PaddleProcess | None = None
         self._has_run = False
         option = request.option
-        threads = min(os.cpu_count() or 1, _MOST_THREADS_BY_DEFAULT)
-        if hasattr(os, "sched_getaffinity"):
-            threads = min(threads, len(os.sched_getaffinity(0)))
+        threads = min(usable_cores(), _MOST_THREADS_BY_DEFAULT)
         shapes = option.paddle_infer_option.mkldnn_cache_size
         self._onednn = option.paddle_infer_option.enable_mkldnn and not gpu
         self._settings = asdict(option.paddle_infer_option) | {
