@@ -1,4 +1,4 @@
-// Copies frames into pinned memory. Large ones take several threads: one core cannot keep PCIe busy.
+// Copies frames into pinned memory, large ones on several threads: one cannot keep PCIe busy.
 
 #include <algorithm>
 #include <atomic>

@@ -19,7 +19,7 @@ from deployrt.forking import in_forked_children, never_free
 from deployrt.optional import require
 from deployrt.tensors import Shape, TensorSpec
 
-_X86 = ("x86_64", "amd64")  # Elsewhere OpenVINO has other kernels, and no gain was measured.
+_X86 = ("x86_64", "amd64")  # Elsewhere OpenVINO has other kernels, which were not measured.
 
 
 def probe(gpu: bool) -> str:

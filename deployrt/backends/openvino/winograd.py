@@ -17,7 +17,7 @@ from deployrt.optional import require
 _TILE, _WINDOW = 4, 6
 _POINTS = (0, 1, -1, 0.5, -2)  # And infinity. These round less than the usual 2 and -2.
 _MIN_TILES = 25  # With fewer, reading the larger weights takes as long as the products saved.
-_MIN_WIDTH = 48  # Of in * out / (in + out) channels. Below it the transforms cost the gain.
+_MIN_WIDTH = 35  # Of in * out / (in + out) channels. Below it the transforms cost the gain.
 _MIN_PRODUCTS_PER_THREAD = 5e7  # Threads wait for each other at each of its eight steps.
 _REPACK_FROM_TILES = 64
 _EXTRA_MEMORY = 1.75  # At most, in multiples of the network's weights.
