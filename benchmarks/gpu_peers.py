@@ -8,10 +8,10 @@ import numpy as np
 
 import deployrt
 from deployrt.backends.base import LoadRequest
+from deployrt.extras import require
 from deployrt.formats.onnx import OnnxSource
 from deployrt.formats.source import NetworkInfo
 from deployrt.formats.store import ModelStore
-from deployrt.optional import require
 from deployrt.runtime.network import Network
 from deployrt.tensors import TensorSpec
 

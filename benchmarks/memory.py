@@ -11,7 +11,7 @@ from support.tiny_models import option_for
 import deployrt
 from deployrt.backends.base import LoadRequest
 from deployrt.bench.memory import host_megabytes
-from deployrt.optional import require
+from deployrt.extras import require
 from deployrt.vision.loader import load_spec
 from deployrt.vision.pipeline.inputs import Inputs
 
@@ -33,7 +33,7 @@ def peak_of_openvino_alone(graph: Path) -> float:
 def write_graph(folder: Path, graph: Path) -> None:
     spec = load_spec(folder)
     graph.write_bytes(
-        LoadRequest(spec.model, deployrt.RuntimeOption(), Inputs(spec).ranges()).onnx()
+        LoadRequest(spec.store, deployrt.RuntimeOption(), Inputs(spec).ranges()).onnx()
     )
 
 

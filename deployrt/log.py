@@ -14,6 +14,10 @@ def warn_once(message: str) -> None:
         logger.warning(message)
 
 
+def say_ignored(name: str, why: str) -> None:
+    warn_once(f"{name} has no effect in deployrt: {why}.")
+
+
 def set_logger(enable_info: bool = True, enable_warning: bool = True) -> None:
     """Choose which of deployrt's messages reach the application's log handlers."""
     quiet_level = logging.WARNING if enable_warning else logging.ERROR

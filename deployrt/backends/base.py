@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class LoadRequest:
     """All that a backend needs to start. Each backend module has ``load(request, gpu)``."""
 
-    model: ModelStore
+    store: ModelStore
     option: RuntimeOption
     # The shapes that the caller will feed, by input name, where it knows them.
     shapes: Mapping[str, ShapeRange] = field(default_factory=dict)
@@ -37,7 +37,7 @@ class LoadRequest:
         target = Target(
             ("DeformConv", *lower_ops), half=half, input_shapes=sizes, channels_last=channels_last
         )
-        return self.model.onnx(target)
+        return self.store.onnx(target)
 
 
 class Session(ABC):

@@ -17,9 +17,9 @@ from deployrt.backends.base import Binding, DeviceSession, LoadRequest, Session
 from deployrt.cuda.devices import optional_driver
 from deployrt.cuda.driver import Driver, Stream
 from deployrt.errors import BackendError
+from deployrt.extras import install_hint, require
 from deployrt.formats.source import NetworkInfo
 from deployrt.log import warn_once
-from deployrt.optional import install_hint, require
 from deployrt.tensors import Shape
 
 _CUDA = "CUDAExecutionProvider"
@@ -45,7 +45,7 @@ def probe(gpu: bool) -> str:
 
 
 def load(request: LoadRequest, gpu: bool) -> Session:
-    ort, option, info = _import(gpu), request.option, request.model.info
+    ort, option, info = _import(gpu), request.option, request.store.info
     if not gpu:
         return OrtSession(ort, _create(ort, request, False, "CPUExecutionProvider", {}), info)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from deployrt.bench.clock import Task
 from deployrt.cuda.driver import Stream
-from deployrt.vision.detection.base import Detector
+from deployrt.vision.detection.model import Detector
 from deployrt.vision.pipeline.device import DevicePipeline
 from deployrt.vision.pipeline.host import HostPipeline
 

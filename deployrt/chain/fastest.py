@@ -12,7 +12,7 @@ from pathlib import Path
 
 from deployrt.backends.base import LoadRequest
 from deployrt.cache import make_key
-from deployrt.chain.candidates import Candidate
+from deployrt.chain.order import Candidate
 from deployrt.chain.proof import prove
 from deployrt.errors import BackendError
 from deployrt.log import logger
@@ -35,7 +35,7 @@ def fastest_first(candidates: Sequence[Candidate], request: LoadRequest) -> list
         )
         return min(times, key=times.__getitem__, default="").encode()
 
-    model = request.model
+    model = request.store
     shapes = {name: known.opt for name, known in request.shapes.items()}
     key = make_key(model.key, shapes, versions, request.option.cpu_thread_num, _processor())
     winner = model.cache.get_or_build("fastest", key, race, model.source.name).decode()

@@ -16,7 +16,7 @@ _GUESSED_SIZES = (256, 224, 3)
 
 def prove(session: Session, request: LoadRequest) -> dict[str, np.ndarray]:
     """Run one inference and check that its outputs make sense. Returns the inputs it used."""
-    specs = request.model.info.inputs
+    specs = request.store.info.inputs
     ranges = {**request.option.trt_option.shapes, **(session.ranges or request.shapes)}
     usual = {name: known.opt for name, known in ranges.items()}
     guessed = [one.name for one in specs if one.name not in usual and -1 in one.shape[1:]]
@@ -61,7 +61,7 @@ def _sample(spec: TensorSpec, shapes: Mapping[str, Shape]) -> np.ndarray | int:
 
 
 def _check(outputs: Mapping[str, np.ndarray], request: LoadRequest) -> None:
-    for spec in request.model.info.outputs:
+    for spec in request.store.info.outputs:
         if spec.name not in outputs:
             raise BackendError(f"The trial inference gave no output {spec.name!r}")
         output = outputs[spec.name]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 
 from deployrt.backends.base import LoadRequest, Session
-from deployrt.chain.candidates import CANDIDATES, Candidate, candidates_for
 from deployrt.chain.fastest import fastest_first
+from deployrt.chain.order import CANDIDATES, Candidate, candidates_for
 from deployrt.chain.proof import prove
 from deployrt.errors import (
     BackendError,
@@ -23,7 +23,7 @@ from deployrt.report import Attempt, Report
 
 def start_backend(request: LoadRequest) -> tuple[Session, Report]:
     """Bad files and options raise at once. Only a backend's own failure leads to the next."""
-    name = request.model.source.name
+    name = request.store.source.name
     candidates = _order(request)
     attempts: list[Attempt] = []
     for candidate in candidates[:1] if request.option.strict else candidates:
@@ -49,7 +49,7 @@ def _order(request: LoadRequest) -> list[Candidate]:
     option = request.option
     candidates = candidates_for(option)
     if option.backend == Backend.UNKOWN:
-        if isinstance(request.model.source, EngineSource):
+        if isinstance(request.store.source, EngineSource):
             return [CANDIDATES["tensorrt"]]
         if option.pick_fastest and option.device == Device.CPU:
             return fastest_first(candidates, request)

@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from deployrt.cli.backends import asked_candidates
     from deployrt.hub.sample import sample_photo
-    from deployrt.vision.images import to_bgr
+    from deployrt.media.images import to_bgr
     from deployrt.vision.loader import load_spec
 
     if not 0 < args.seconds < math.inf:

@@ -16,8 +16,8 @@ from deployrt import __version__
 from deployrt.cli.common import ExitCode
 from deployrt.cli.console import print_json, print_table, readable_size
 from deployrt.errors import BackendError
+from deployrt.extras import install_hint, require
 from deployrt.option import Backend
-from deployrt.optional import install_hint, require
 
 JSON_VERSION = 1
 PROBE_TIMEOUT_SECONDS = 120

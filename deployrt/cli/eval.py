@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING
 from deployrt.cli.common import ExitCode, add_runtime_arguments, option_from, positive_int
 from deployrt.cli.console import print_json, print_table, progress_bar
 from deployrt.cli.models import add_model_arguments, spec_from
-from deployrt.optional import require
+from deployrt.extras import require
 
 if TYPE_CHECKING:
     from deployrt.ops.nms.settings import NmsSettings
     from deployrt.vision.evaluation import Evaluation
-    from deployrt.vision.spec import DetectorSpec
+    from deployrt.vision.pipeline.spec import ModelSpec
 
 JSON_VERSION = 1
 # These families' files hold no thresholds. Their defaults suit pictures, and would cut mAP short.
@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from deployrt.vision.annotations import read_annotations
+    from deployrt.configs.annotations import read_annotations
     from deployrt.vision.evaluation import evaluate, find_images, match_classes
     from deployrt.vision.loader import start_detector
 
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     match_classes(annotations, spec.labels)
     nms = _scoring_settings(spec, args.max_boxes)
     with (
-        start_detector(replace(spec, nms=nms), option) as model,
+        start_detector(replace(spec, settings=nms), option) as model,
         progress_bar(len(annotations.images), "image") as bar,
     ):
         evaluation = evaluate(
@@ -86,9 +86,9 @@ def run(args: argparse.Namespace) -> int:
     return ExitCode.OK
 
 
-def _scoring_settings(spec: DetectorSpec, max_boxes: int | None) -> NmsSettings:
-    nms = spec.nms
-    if spec.family in _FAMILIES_WITHOUT_THRESHOLDS and spec.model.info.nms is None:
+def _scoring_settings(spec: ModelSpec, max_boxes: int | None) -> NmsSettings:
+    nms = spec.settings
+    if spec.family in _FAMILIES_WITHOUT_THRESHOLDS and spec.store.info.nms is None:
         nms = replace(nms, score_threshold=0.01, iou_threshold=0.65, keep_top_k=100)
     return replace(nms, keep_top_k=max_boxes or nms.keep_top_k)
 

@@ -18,7 +18,7 @@ from deployrt.option import RuntimeOption
 if TYPE_CHECKING:
     from deployrt.chain import Candidate
     from deployrt.ops.nms.settings import NmsSettings
-    from deployrt.vision.spec import DetectorSpec
+    from deployrt.vision.pipeline.spec import ModelSpec
 
 JSON_VERSION = 1
 _SHOWN_LABELS = 10
@@ -55,17 +55,17 @@ def run(args: argparse.Namespace) -> int:
     return ExitCode.NO_BACKEND if trials and not any(t["runs"] for t in trials) else ExitCode.OK
 
 
-def _facts(spec: DetectorSpec) -> dict[str, Any]:
-    info = spec.model.info
+def _facts(spec: ModelSpec) -> dict[str, Any]:
+    info = spec.store.info
     return {
-        "model": spec.model.source.name,
+        "model": spec.store.source.name,
         "family": spec.family,
-        "format": type(spec.model.source).__name__.removesuffix("Source").lower(),
+        "format": type(spec.store.source).__name__.removesuffix("Source").lower(),
         "inputs": [asdict(tensor) for tensor in info.inputs],
         "outputs": [asdict(tensor) for tensor in info.outputs],
         "outputs_after_nms": [asdict(tensor) for tensor, _ in info.nms.outputs] if info.nms else [],
         "preprocessing": spec.preprocessing.to_json(),
-        "nms": _nms_fields(spec.nms),
+        "nms": _nms_fields(spec.settings),
         "nms_from_graph": info.nms is not None,
         "labels": list(spec.labels),
         "notes": list(info.notes),
@@ -80,7 +80,7 @@ def _nms_fields(settings: NmsSettings) -> dict[str, Any]:
     }
 
 
-def _try(spec: DetectorSpec, candidate: Candidate, option: RuntimeOption) -> dict[str, Any]:
+def _try(spec: ModelSpec, candidate: Candidate, option: RuntimeOption) -> dict[str, Any]:
     from deployrt.cli.backends import reason_of
     from deployrt.vision.loader import start_detector
 

@@ -14,7 +14,7 @@ from deployrt.hub.names import DEFAULT_MODEL
 from deployrt.option import RuntimeOption
 
 if TYPE_CHECKING:
-    from deployrt.vision.spec import DetectorSpec
+    from deployrt.vision.pipeline.spec import ModelSpec
 
 
 def add_model_arguments(
@@ -47,9 +47,9 @@ def add_model_arguments(
     )
 
 
-def spec_from(args: argparse.Namespace, option: RuntimeOption) -> DetectorSpec:
+def spec_from(args: argparse.Namespace, option: RuntimeOption) -> ModelSpec:
     """The model that the arguments name. No backend starts yet."""
-    from deployrt.vision.labels import read_labels
+    from deployrt.configs.labels import read_labels
     from deployrt.vision.loader import load_spec
 
     labels = read_labels(args.labels) if args.labels else ()
@@ -63,7 +63,7 @@ def spec_from(args: argparse.Namespace, option: RuntimeOption) -> DetectorSpec:
 
 def class_ids(words: Sequence[str], labels: Sequence[str]) -> tuple[int, ...]:
     """The classes that ``--classes`` names. A word may hold several, with commas between."""
-    from deployrt.vision.annotations import NameIndex
+    from deployrt.configs.annotations import NameIndex
 
     index = NameIndex(labels)
     ids: list[int] = []

@@ -20,7 +20,11 @@ from deployrt.cli.common import ExitCode, option_from
 from deployrt.cli.console import printable, progress_bar
 from deployrt.cli.models import class_ids, spec_from
 from deployrt.cli.records import CocoIds, CocoWriter, JsonLinesWriter, Record, TextWriter, Writer
-from deployrt.cli.sources import (
+from deployrt.configs.annotations import read_annotations
+from deployrt.errors import InputError, OptionError
+from deployrt.hub.sample import PHOTO_CREDIT, sample_photo
+from deployrt.log import logger
+from deployrt.media.files import (
     IMAGE_SUFFIXES,
     VIDEO_SUFFIXES,
     FileId,
@@ -29,19 +33,15 @@ from deployrt.cli.sources import (
     find_sources,
     name_copies,
 )
-from deployrt.cli.video import VideoReader, VideoWriter
-from deployrt.errors import InputError, OptionError
-from deployrt.hub.sample import PHOTO_CREDIT, sample_photo
-from deployrt.log import logger
+from deployrt.media.video import VideoReader, VideoWriter
 from deployrt.option import RuntimeOption
-from deployrt.vision.annotations import read_annotations
-from deployrt.vision.drawing import annotate
+from deployrt.results.detection import DetectionResult, class_name
+from deployrt.results.drawing import annotate
 from deployrt.vision.loader import start_detector
 from deployrt.vision.prefetch import detect_each, read_images
-from deployrt.vision.result import DetectionResult, class_name
 
 if TYPE_CHECKING:
-    from deployrt.vision.detection.base import Detector
+    from deployrt.vision.detection.model import Detector
 
 Outcome = tuple[Path, Record | InputError]
 

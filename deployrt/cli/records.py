@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, Protocol, TextIO
 
 from deployrt.cli.console import json_text, printable, say
+from deployrt.configs.annotations import Annotations, Id, plain_name
+from deployrt.configs.labels import COCO_LABELS
 from deployrt.errors import InputError
 from deployrt.log import warn_once
-from deployrt.vision.annotations import Annotations, Id, plain_name
-from deployrt.vision.labels import COCO_LABELS
-from deployrt.vision.result import DetectionResult
+from deployrt.results.detection import DetectionResult
 
 JSON_LINES_VERSION = 1
 # COCO numbers its 80 classes from 1 to 90, with gaps.

@@ -28,9 +28,9 @@ from deployrt.cli.common import (
 )
 from deployrt.cores import usable_cores
 from deployrt.errors import OptionError
+from deployrt.extras import require
 from deployrt.log import logger
 from deployrt.option import Device, RuntimeOption
-from deployrt.optional import require
 from deployrt.serving import limits
 
 # Two copies on half the cores each do more in all than one on all of them.

@@ -12,19 +12,19 @@ from pathlib import Path
 import numpy as np
 
 from deployrt.chain import CANDIDATES, Candidate
-from deployrt.cli.agreement import Agreement, Findings, Tolerance
 from deployrt.cli.backends import asked_candidates, reason_of
 from deployrt.cli.common import ExitCode, option_from
 from deployrt.cli.console import print_json, print_table, printable, progress_bar
-from deployrt.cli.sources import find_sources
 from deployrt.errors import BackendError, InputError, NoBackendError
 from deployrt.hub.sample import sample_photo
 from deployrt.log import logger
+from deployrt.media.files import find_sources
 from deployrt.option import Backend, Device, RuntimeOption
+from deployrt.results.agreement import Agreement, Findings, Tolerance
+from deployrt.results.detection import DetectionResult
 from deployrt.vision.loader import load_spec, start_detector
+from deployrt.vision.pipeline.spec import ModelSpec
 from deployrt.vision.prefetch import read_images
-from deployrt.vision.result import DetectionResult
-from deployrt.vision.spec import DetectorSpec
 
 JSON_VERSION = 1
 # For an image of up to _USUAL_SIDE pixels. A larger one magnifies the same error of the network.
@@ -113,7 +113,7 @@ def _wanted(args: argparse.Namespace, option: RuntimeOption) -> Iterator[tuple[C
 
 
 def _reference(
-    spec: DetectorSpec,
+    spec: ModelSpec,
     option: RuntimeOption,
     images: dict[Path, np.ndarray],
     args: argparse.Namespace,
@@ -131,7 +131,7 @@ def _reference(
 
 
 def _check(
-    spec: DetectorSpec,
+    spec: ModelSpec,
     candidate: Candidate,
     precision: str,
     option: RuntimeOption,
@@ -170,7 +170,7 @@ def _pin(candidate: Candidate, precision: str, option: RuntimeOption) -> Runtime
 
 
 def _find(
-    spec: DetectorSpec, option: RuntimeOption, images: list[np.ndarray], conf: float, batch: int
+    spec: ModelSpec, option: RuntimeOption, images: list[np.ndarray], conf: float, batch: int
 ) -> tuple[str, list[Findings]]:
     """The precision really used, and the findings for the images, repeated to fill each batch."""
     images = list(islice(cycle(images), -(-len(images) // batch) * batch))
@@ -184,8 +184,8 @@ def _find(
 
         with progress_bar(2 * len(images), "image", chosen.backend) as bar:
             kept = list(detect(conf))
-            method = "none" if spec.nms.method == "hard" else spec.nms.method
-            model.nms = replace(spec.nms, method=method, keep_top_k=-1)
+            method = "none" if spec.settings.method == "hard" else spec.settings.method
+            model.nms = replace(spec.settings, method=method, keep_top_k=-1)
             candidates = list(detect(conf * 0.8))
     return chosen.precision, list(map(Findings, kept, candidates))
 

@@ -22,7 +22,7 @@ from deployrt.cuda.driver import (
     driver_version_text,
 )
 from deployrt.errors import BackendError, InputError
-from deployrt.optional import require
+from deployrt.extras import require
 
 cu = require("cuda.bindings.driver", "cuda")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from deployrt.errors import BackendError
-from deployrt.optional import install_hint, require
+from deployrt.extras import install_hint, require
 
 
 def compile_cubin(source: str, capability: tuple[int, int]) -> bytes:

@@ -20,7 +20,7 @@ from deployrt.cuda.driver import (
     driver_version_text,
 )
 from deployrt.errors import BackendError
-from deployrt.optional import require
+from deployrt.extras import require
 
 cu = require("pycuda.driver", "pycuda")
 _NON_BLOCKING, _DEVICE_MAPPED = 1, 2

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from deployrt.errors import BackendError
+from deployrt.extras import require
 from deployrt.log import logger
-from deployrt.optional import require
 from deployrt.tensors import TensorSpec
 
 _DTYPES = {"FLOAT": "float32", "HALF": "float16"}

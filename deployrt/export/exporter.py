@@ -22,11 +22,11 @@ from deployrt.graph.target import PRECISION_KEY
 from deployrt.log import logger
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.tensors import TensorSpec
-from deployrt.vision.detection.base import Detector
+from deployrt.vision.detection.model import Detector
 from deployrt.vision.loader import load_spec
 from deployrt.vision.pipeline.inputs import Inputs
+from deployrt.vision.pipeline.spec import ModelSpec
 from deployrt.vision.sidecar import sidecar_bytes, sidecar_path
-from deployrt.vision.spec import DetectorSpec
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Export:
 
 
 def export_model(
-    model: str | os.PathLike[str] | Detector | DetectorSpec,
+    model: str | os.PathLike[str] | Detector | ModelSpec,
     output: str | os.PathLike[str],
     target: str = "onnxruntime",
     nms: str = "none",
@@ -79,32 +79,32 @@ def export_model(
     plugin = find_plugin(limits, plugin) if nms == "trt-plugin" else None
 
     spec, path = _spec_of(model), Path(output)
-    check_output(path, spec.model.source)
+    check_output(path, spec.store.source)
     graph_target = network_target(spec, limits, batch_size, half=fp16 and limits.typed)
     spec = _with_settings(
         spec,
         score_threshold=conf_threshold,
-        post_threshold=conf_threshold if spec.nms.method == "matrix" else None,
+        post_threshold=conf_threshold if spec.settings.method == "matrix" else None,
         iou_threshold=nms_iou_threshold,
         nms_top_k=nms_top_k,
         keep_top_k=keep_top_k,
     )
     notes = []
-    if hard_nms and spec.nms.method == "matrix":
-        settings, note = as_hard_nms(spec.nms)
-        spec = replace(spec, nms=settings)
+    if hard_nms and spec.settings.method == "matrix":
+        settings, note = as_hard_nms(spec.settings)
+        spec = replace(spec, settings=settings)
         notes.append(note)
-    if nms_iou_threshold is not None and spec.nms.method != "hard":
+    if nms_iou_threshold is not None and spec.settings.method != "hard":
         notes.append("The IoU threshold has no effect: only hard NMS has one.")
 
-    if nms != "none" and spec.head.candidates:
+    if nms != "none" and spec.decoder.candidates:
         graph, plan = with_nms(spec, limits, graph_target, plugin)
-        spec, plugin = replace(spec, nms=plan.settings), plan.plugin
+        spec, plugin = replace(spec, settings=plan.settings), plan.plugin
         notes += plan.notes
     else:
         notes += _without_nms(spec, nms)
-        graph = adapt(spec.model.source.to_onnx(), graph_target)
-    notes += check_graph(graph, limits, spec.model.source.name)
+        graph = adapt(spec.store.source.to_onnx(), graph_target)
+    notes += check_graph(graph, limits, spec.store.source.name)
     precision = graph.metadata_props[PRECISION_KEY] = precision_of(graph)
     if fp16 and precision != "fp16":
         by_flag = (
@@ -131,33 +131,33 @@ def export_model(
         sidecar_file=sidecar_path(path),
         inputs=info.inputs,
         outputs=info.outputs,
-        nms=spec.nms,
+        nms=spec.settings,
         precision=precision,
         notes=tuple(notes),
         trtexec=build_command(path, limits, fp16, info.inputs, Inputs(spec).ranges()),
     )
 
 
-def _spec_of(model: str | os.PathLike[str] | Detector | DetectorSpec) -> DetectorSpec:
-    if isinstance(model, DetectorSpec):
+def _spec_of(model: str | os.PathLike[str] | Detector | ModelSpec) -> ModelSpec:
+    if isinstance(model, ModelSpec):
         return model
     return model.spec if isinstance(model, Detector) else load_spec(model)
 
 
-def _with_settings(spec: DetectorSpec, **given: float | None) -> DetectorSpec:
+def _with_settings(spec: ModelSpec, **given: float | None) -> ModelSpec:
     changes: dict = {name: value for name, value in given.items() if value is not None}
-    settings = replace(spec.nms, **changes)
+    settings = replace(spec.settings, **changes)
     for name, value in changes.items():
         if name.endswith("threshold") and not 0 <= value <= 1:
             raise OptionError(f"The NMS {name} must be from 0 to 1, not {value}")
-    return replace(spec, nms=settings)
+    return replace(spec, settings=settings)
 
 
-def _without_nms(spec: DetectorSpec, mode: str) -> list[str]:
-    if spec.head.candidates or (mode == "none" and spec.head.layout == "levels"):
+def _without_nms(spec: ModelSpec, mode: str) -> list[str]:
+    if spec.decoder.candidates or (mode == "none" and spec.decoder.layout == "levels"):
         return []
-    name = spec.model.source.name
-    if spec.head.layout == "levels":
+    name = spec.store.source.name
+    if spec.decoder.layout == "levels":
         raise UnsupportedModelError(
             f"{name} was exported without box decoding, so NMS cannot follow it. Use the NMS mode "
             "none, or export it from PaddleDetection with its post-processing."

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from deployrt.export.candidates import ruled_out, swap_axes
+from deployrt.export.nms_inputs import ruled_out, swap_axes
 from deployrt.export.nms_plan import NmsPlan
 from deployrt.graph.editing import Builder
 from deployrt.ops.nms.settings import NmsSettings

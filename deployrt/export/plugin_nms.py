@@ -7,7 +7,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from deployrt.export.candidates import swap_axes
+from deployrt.export.nms_inputs import swap_axes
 from deployrt.export.nms_plan import NmsPlan
 from deployrt.export.targets import BATCHED_NMS
 from deployrt.graph.editing import Builder

@@ -1,6 +1,6 @@
 """Runtime options."""
 
-from deployrt.option.enums import Backend, Device, ModelFormat
-from deployrt.option.setters import RuntimeOption
+from deployrt.enums import Backend, Device, ModelFormat
+from deployrt.option.runtime import RuntimeOption
 
 __all__ = ["Backend", "Device", "ModelFormat", "RuntimeOption"]

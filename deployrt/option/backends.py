@@ -8,19 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from deployrt.enums import Device
 from deployrt.errors import OptionError
-from deployrt.option.checks import (
-    Checked,
-    checked,
-    flag,
-    ignored,
-    one_of,
-    optional,
-    path,
-    say_ignored,
-    whole,
-)
-from deployrt.option.enums import Device
+from deployrt.log import say_ignored
+from deployrt.option.checks import Checked, checked, flag, ignored, one_of, optional, path, whole
 from deployrt.tensors import Shape, ShapeRange
 
 _NO_PADDLE_TRT = "TensorRT runs whole networks here, chosen with use_trt_backend()"

@@ -11,7 +11,7 @@ from numbers import Integral
 from typing import Any, ClassVar, TypeVar
 
 from deployrt.errors import OptionError
-from deployrt.log import warn_once
+from deployrt.log import say_ignored
 
 # Takes the option's name and a value. Returns the value to store, or raises OptionError.
 Check = Callable[[str, Any], Any]
@@ -61,10 +61,6 @@ def ignored(default: T, why: str) -> T:
         return value
 
     return checked(default, check)
-
-
-def say_ignored(name: str, why: str) -> None:
-    warn_once(f"{name} has no effect in deployrt: {why}.")
 
 
 def flag(name: str, value: Any) -> bool:

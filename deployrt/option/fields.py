@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields
 
+from deployrt.enums import Backend, Device, ModelFormat
 from deployrt.option.backends import OpenVinoOption, OrtOption, PaddleInferOption, TrtOption
 from deployrt.option.checks import (
     Checked,
@@ -17,7 +18,6 @@ from deployrt.option.checks import (
     supported,
     whole,
 )
-from deployrt.option.enums import Backend, Device, ModelFormat
 
 
 @dataclass(slots=True)

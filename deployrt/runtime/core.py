@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from deployrt.backends.base import LoadRequest
+from deployrt.compat.inner.runtime import FastDeployRuntimeMethods
 from deployrt.errors import InputError, OptionError
 from deployrt.formats.open import open_source
 from deployrt.formats.store import ModelStore
 from deployrt.option import RuntimeOption
 from deployrt.report import Report
 from deployrt.runtime.feeds import join_batch, split_batch, to_feeds
-from deployrt.runtime.legacy import FastDeployRuntimeMethods
 from deployrt.runtime.network import Network
 from deployrt.runtime.outputs import original_outputs
 

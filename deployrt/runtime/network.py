@@ -18,14 +18,14 @@ class Network:
 
     def __init__(self, request: LoadRequest) -> None:
         self.request = request
-        self.info = request.model.info
+        self.info = request.store.info
         self.session, self.report = start_backend(request)
         self._ranges = request.shapes if self.session.ranges is None else self.session.ranges
         self.min_batch, self.max_batch = batch_limits(self.session, self.info.inputs, self._ranges)
         self._guard_session()
 
     def _guard_session(self) -> None:
-        self.guard = Guard(self.request.model.source.name)
+        self.guard = Guard(self.request.store.source.name)
         self.guard.own(self.session.close)
 
     def check(self, shapes: Mapping[str, Shape]) -> None:

@@ -13,15 +13,15 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from deployrt.errors import BackendError, InputError, OptionError
+from deployrt.extras import require
 from deployrt.log import logger, warn_once
 from deployrt.option import RuntimeOption
 from deployrt.option.checks import optional, whole
-from deployrt.optional import require
+from deployrt.results.detection import DetectionResult
 from deployrt.scaleout.attempts import MAX_ATTEMPTS, Attempts
 from deployrt.scaleout.placement import Placement, place
 from deployrt.scaleout.session import ray_session
 from deployrt.scaleout.worker import Annotate, Job, Reply, Size, Worker
-from deployrt.vision.result import DetectionResult
 
 FILES_PER_TASK = 16  # What a killed worker costs, and how often results arrive.
 MAX_TASKS = 10_000

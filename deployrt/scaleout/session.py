@@ -13,8 +13,8 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from deployrt.errors import BackendError
+from deployrt.extras import require
 from deployrt.log import logger
-from deployrt.optional import require
 
 CONNECT_SECONDS = 10
 

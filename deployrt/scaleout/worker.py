@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deployrt.errors import DeployRTError, InputError
+from deployrt.extras import require
 from deployrt.log import logger
+from deployrt.media.images import to_bgr
 from deployrt.option import RuntimeOption
-from deployrt.optional import require
+from deployrt.results.detection import DetectionResult
 from deployrt.scaleout.attempts import MAX_ATTEMPTS
-from deployrt.vision.images import to_bgr
 from deployrt.vision.loader import load
-from deployrt.vision.result import DetectionResult
 
 Annotate = Callable[[str, np.ndarray, DetectionResult], object]
 Size = tuple[int, int]

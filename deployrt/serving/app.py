@@ -15,12 +15,12 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from deployrt import __version__
+from deployrt.compat.outer.server import SimpleServer, batched
 from deployrt.errors import OptionError
 from deployrt.serving import payloads
 from deployrt.serving.limits import ServerLimits
-from deployrt.serving.server import SimpleServer, batched
 from deployrt.serving.service import Predict
-from deployrt.vision.detection.base import Detector
+from deployrt.vision.detection.model import Detector
 
 
 def create_app(

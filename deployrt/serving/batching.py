@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from deployrt.errors import InputError
-from deployrt.vision.images import encoded_size, to_bgr
-from deployrt.vision.result import DetectionResult
+from deployrt.media.images import encoded_size, to_bgr
+from deployrt.results.detection import DetectionResult
 
 if TYPE_CHECKING:
-    from deployrt.vision.detection.base import Detector
+    from deployrt.vision.detection.model import Detector
 
 DECODER_THREADS = 4
 

@@ -1,27 +1,5 @@
-"""FastDeploy's handlers, which turn a request's ``data`` into its ``result``."""
+"""An older path of these names, which programs or pickles use."""
 
-from __future__ import annotations
-
-from abc import ABC, abstractmethod
-from typing import Any
-
-from deployrt.serving.utils import image_in
-from deployrt.vision.images import to_bgr
-from deployrt.vision.utils import fd_result_to_json
+from deployrt.compat.outer.handler import BaseModelHandler, VisionModelHandler
 
 __all__ = ["BaseModelHandler", "VisionModelHandler"]
-
-
-class BaseModelHandler(ABC):
-    @classmethod
-    @abstractmethod
-    def process(cls, predictor: Any, data: Any, parameters: dict[str, Any] | None) -> Any:
-        """Answer one request with anything that can be written as JSON."""
-
-
-class VisionModelHandler(BaseModelHandler):
-    """``SimpleServer`` batches the requests of this class. Those of a subclass run one by one."""
-
-    @classmethod
-    def process(cls, predictor: Any, data: Any, parameters: dict[str, Any] | None) -> Any:
-        return fd_result_to_json(predictor.predict(to_bgr(image_in(data))))

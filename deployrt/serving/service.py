@@ -21,7 +21,7 @@ from deployrt.serving.metrics import Metrics
 from deployrt.serving.payloads import unprocessable
 
 if TYPE_CHECKING:
-    from deployrt.vision.detection.base import Detector
+    from deployrt.vision.detection.model import Detector
 
 Predict = Callable[[bytes, Thresholds], Awaitable[Answer]]
 

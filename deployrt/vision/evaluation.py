@@ -16,15 +16,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from deployrt.configs.annotations import Annotations, Id, read_annotations
 from deployrt.errors import InputError, OptionError
+from deployrt.extras import require
 from deployrt.log import logger, warn_once
-from deployrt.optional import require
-from deployrt.vision.annotations import Annotations, Id, read_annotations
+from deployrt.results.detection import DetectionResult
 from deployrt.vision.prefetch import Detected, detect_each, read_images
-from deployrt.vision.result import DetectionResult
 
 if TYPE_CHECKING:
-    from deployrt.vision.detection.base import Detector
+    from deployrt.vision.detection.model import Detector
 
 __all__ = ["eval_detection", "evaluate"]
 

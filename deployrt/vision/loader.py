@@ -15,12 +15,12 @@ from deployrt.formats.store import ModelStore
 from deployrt.hub.names import NAMED_MODELS, find_named_model
 from deployrt.option import RuntimeOption
 from deployrt.vision import detection
-from deployrt.vision.detection.base import Detector
 from deployrt.vision.detection.detr import detr_spec
+from deployrt.vision.detection.model import Detector
 from deployrt.vision.detection.paddledet import paddledet_spec
 from deployrt.vision.detection.yolo import yolo_spec
+from deployrt.vision.pipeline.spec import ModelSpec
 from deployrt.vision.sidecar import has_sidecar, sidecar_spec
-from deployrt.vision.spec import DetectorSpec
 
 # Without it, "owner/name" could as well be a mistyped "models/picodet".
 HUB_PREFIX = "hf://"
@@ -41,17 +41,17 @@ def load(path_or_name: str | os.PathLike[str], option: RuntimeOption | None = No
     return start_detector(load_spec(path_or_name, option), option)
 
 
-def start_detector(spec: DetectorSpec, option: RuntimeOption | None = None) -> Detector:
+def start_detector(spec: ModelSpec, option: RuntimeOption | None = None) -> Detector:
     """Start a backend for ``spec``, in the class that it names."""
     kind = getattr(detection, spec.family) if spec.family in detection.__all__ else None
     if not (isinstance(kind, type) and issubclass(kind, Detector)):
-        raise ModelError(f"{spec.model.source.name} is of an unknown family, {spec.family!r}")
+        raise ModelError(f"{spec.store.source.name} is of an unknown family, {spec.family!r}")
     return kind.from_spec(spec, option)
 
 
 def load_spec(
     path_or_name: str | os.PathLike[str], option: RuntimeOption | None = None
-) -> DetectorSpec:
+) -> ModelSpec:
     """All that ``load`` finds out before it starts a backend."""
     if not isinstance(path_or_name, str | os.PathLike) or not os.fspath(path_or_name):
         raise OptionError(f"Give the model as a path or a name, not as {path_or_name!r:.60}")
@@ -71,7 +71,7 @@ def load_spec(
     raise ModelError(_not_found(os.fspath(path_or_name), path))
 
 
-def _from_path(path: Path, option: RuntimeOption | None) -> DetectorSpec:
+def _from_path(path: Path, option: RuntimeOption | None) -> ModelSpec:
     from deployrt.hub.archive import innermost, is_archive_name
 
     if path.is_file() and is_archive_name(path.name):

@@ -12,11 +12,11 @@ import numpy as np
 
 from deployrt.cores import usable_cores
 from deployrt.errors import InputError
-from deployrt.vision.images import to_bgr
-from deployrt.vision.result import DetectionResult
+from deployrt.media.images import to_bgr
+from deployrt.results.detection import DetectionResult
 
 if TYPE_CHECKING:
-    from deployrt.vision.detection.base import Detector
+    from deployrt.vision.detection.model import Detector
 
 T = TypeVar("T")
 Frame = np.ndarray | InputError

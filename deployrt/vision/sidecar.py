@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import xxhash
 
 from deployrt import __version__
+from deployrt.configs.textfiles import read_text
 from deployrt.errors import ModelError
 from deployrt.formats.onnx import OnnxSource
 from deployrt.formats.source import NetworkInfo, check_model_file, content_digest
@@ -21,8 +22,8 @@ from deployrt.ops.image.preprocessing import Preprocessing
 from deployrt.ops.nms.candidates import CandidateLayout
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option import RuntimeOption
-from deployrt.vision.spec import DetectorSpec, Head, HostLayout
-from deployrt.vision.textfiles import read_text
+from deployrt.vision.detection.decoder import BoxDecoder, HostLayout
+from deployrt.vision.pipeline.spec import ModelSpec
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -44,7 +45,7 @@ def has_sidecar(onnx_file: str | os.PathLike[str]) -> bool:
 
 
 def sidecar_bytes(
-    spec: DetectorSpec, model: bytes, graph: NetworkInfo, export: Mapping[str, Any]
+    spec: ModelSpec, model: bytes, graph: NetworkInfo, export: Mapping[str, Any]
 ) -> bytes:
     """``graph`` and ``export`` describe the file for other programs. Loading needs neither."""
     record = {
@@ -57,8 +58,8 @@ def sidecar_bytes(
         "outputs": [asdict(tensor) for tensor in graph.outputs],
         "family": spec.family,
         "preprocessing": spec.preprocessing.to_json(),
-        "head": asdict(spec.head),
-        "nms": asdict(spec.nms),
+        "head": asdict(spec.decoder),
+        "nms": asdict(spec.settings),
         "labels": spec.labels,
     }
     # Plain ASCII, which an old Python reads in any locale. NumPy numbers become Python's.
@@ -67,7 +68,7 @@ def sidecar_bytes(
 
 def sidecar_spec(
     onnx_file: str | os.PathLike[str], option: RuntimeOption | None = None
-) -> DetectorSpec:
+) -> ModelSpec:
     """The exported detector. NMS in its graph is cut off, and runs as ours on any backend."""
     model, path = Path(onnx_file), sidecar_path(onnx_file)
     check_model_file(model)
@@ -85,7 +86,7 @@ def sidecar_spec(
     except (ValueError, OverflowError) as error:
         raise ModelError(f"{path} is damaged: {error}. {_CURE}") from error
     store = ModelStore(ExportedSource(model, head.outputs), option)
-    return DetectorSpec(family, store, preprocessing, head, nms, labels)
+    return ModelSpec(family, store, preprocessing, head, nms, labels)
 
 
 class ExportedSource(OnnxSource):
@@ -162,7 +163,7 @@ def _items(record: dict[str, Any], key: str, kind: type) -> tuple[Any, ...]:
     )
 
 
-def _head(record: dict[str, Any]) -> Head:
+def _head(record: dict[str, Any]) -> BoxDecoder:
     layout, space = _field(record, "layout", str), _field(record, "space", str)
     outputs, strides = _items(record, "outputs", str), _items(record, "strides", int)
     if layout not in (*get_args(CandidateLayout), *get_args(HostLayout)):
@@ -177,7 +178,7 @@ def _head(record: dict[str, Any]) -> Head:
     }
     if not outputs or len(outputs) not in counts.get(layout, [1]):
         raise ValueError(f"the layout {layout} cannot have {len(outputs)} outputs")
-    return Head(layout, outputs, space, _field(record, "clip", bool), strides)
+    return BoxDecoder(layout, outputs, space, _field(record, "clip", bool), strides)
 
 
 def _nms(record: dict[str, Any]) -> NmsSettings:

@@ -37,7 +37,7 @@ def test_asking_for_tensorrt_with_no_gpu_ends_in_the_right_boxes(
 
     rows = printed_rows(ran)[:, [5, 4, 0, 1, 2, 3]]
     (expected,) = expected_rows(here / name / "expected.npz", "000000014439")
-    assert_parity(rows, expected, load_spec(name).nms)
+    assert_parity(rows, expected, load_spec(name).settings)
     assert ran.err.count("not on tensorrt") == 1 and "- onnxruntime-cuda: " in ran.err
     assert cv2.imread("visualized_result.jpg").shape == (404, 640, 3)
     shutil.rmtree(name)

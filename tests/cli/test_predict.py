@@ -10,7 +10,7 @@ import pytest
 from support.file_server import tree
 
 import deployrt
-from deployrt.cli.sources import file_ids, find_sources, name_copies
+from deployrt.media.files import file_ids, find_sources, name_copies
 
 
 @pytest.fixture(scope="module")

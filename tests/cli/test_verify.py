@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from deployrt import DetectionResult
-from deployrt.cli.agreement import Agreement, Findings, Tolerance
-from deployrt.optional import require
+from deployrt.extras import require
+from deployrt.results.agreement import Agreement, Findings, Tolerance
 
 PERSON = [10, 10, 110, 210, 0.9, 0]
 RIVAL = [14, 10, 114, 210, 0.8999, 0]
@@ -38,7 +38,7 @@ def test_a_wrong_backend_is_named_with_its_error(cli, picodet, shared, second_ba
 
         def shift_the_boxes(feeds):
             outputs = {name: array.copy() for name, array in infer(feeds).items()}
-            outputs[request.model.info.nms.boxes] += 3
+            outputs[request.store.info.nms.boxes] += 3
             return outputs
 
         session.infer = shift_the_boxes

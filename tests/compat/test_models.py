@@ -9,7 +9,7 @@ import pytest
 
 import deployrt as fd
 from deployrt.chain import Candidate
-from deployrt.vision.images import to_bgr
+from deployrt.media.images import to_bgr
 
 detection = fd.vision.detection
 

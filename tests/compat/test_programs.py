@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import deployrt as fd
-from deployrt.optional import require
+from deployrt.extras import require
 
 HERE = Path(__file__).parent
 

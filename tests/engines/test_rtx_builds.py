@@ -63,14 +63,14 @@ def test_every_family_builds_in_both_precisions(build, shared, name, monkeypatch
 
     monkeypatch.setattr(trt.Builder, "build_serialized_network", noting_types)
     spec = load_spec(shared / "models" / name)
-    full, half = (build(spec.model, Inputs(spec).ranges(), enable_fp16=on) for on in (False, True))
+    full, half = (build(spec.store, Inputs(spec).ranges(), enable_fp16=on) for on in (False, True))
     assert full[1:4] == half[1:4] == b"trt" and len(half) < len(full)
     assert seen == [{trt.float32}, {trt.float16}]
 
 
 def test_a_batch_range_and_an_effort_build(build, shared):
     spec = load_spec(shared / "models" / "picodet_s_trained")
-    assert build(spec.model, Inputs(spec).ranges(), max_batch_size=4, optimization_level=0)
+    assert build(spec.store, Inputs(spec).ranges(), max_batch_size=4, optimization_level=0)
 
 
 def test_what_the_parser_refuses_is_named(build, tmp_path):
@@ -113,5 +113,5 @@ def test_ctrl_c_ends_the_wait_and_tells_the_builder(build):
 
 def test_detr_builds_in_both_precisions(build):
     spec = load_spec("facebook/detr-resnet-50")
-    full, half = (build(spec.model, Inputs(spec).ranges(), enable_fp16=on) for on in (False, True))
+    full, half = (build(spec.store, Inputs(spec).ranges(), enable_fp16=on) for on in (False, True))
     assert len(half) < 0.75 * len(full)

@@ -15,7 +15,7 @@ import deployrt
 from deployrt.errors import InputError, NoBackendError, OptionError
 from deployrt.ops.image.preprocessing import Preprocessing
 from deployrt.ops.image.steps import NormalizeImage, PadStride, Permute, Resize
-from deployrt.vision.detection.base import Detector
+from deployrt.vision.detection.model import Detector
 from deployrt.vision.loader import load_spec
 
 

@@ -29,7 +29,7 @@ class Config:
 def recipe(tmp_path, supplied="", gpu="H100"):
     space = types.SimpleNamespace
     return space(
-        model=space(cache=Cache(tmp_path / "cache")),
+        store=space(cache=Cache(tmp_path / "cache")),
         library=space(version="10.99"),
         option=space(timing_cache_file=supplied),
         gpu=gpu,

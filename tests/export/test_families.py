@@ -56,7 +56,7 @@ def family(shared, photo, tmp_path_factory):
             small_detr.write(tmp_path_factory.mktemp(name)) if is_detr else shared / "models" / name
         )
         spec = load_spec(folder)
-        feeds, graph = feeds_for(spec, photo), spec.model.source.to_onnx()
+        feeds, graph = feeds_for(spec, photo), spec.store.source.to_onnx()
         if name == PPYOLO:
             convert_opset(graph, 19)  # Where ONNX Runtime has its own DeformConv.
         return spec, feeds, run(graph, feeds)
@@ -65,17 +65,17 @@ def family(shared, photo, tmp_path_factory):
 
 
 def detections(spec, outputs, settings):
-    return kept_rows(reference.nms(view_candidates(spec.head.layout, outputs, 0), settings))
+    return kept_rows(reference.nms(view_candidates(spec.decoder.layout, outputs, 0), settings))
 
 
 def assert_same_candidates(spec, outputs, expected):
-    actual, wanted = (view_candidates(spec.head.layout, each, 0) for each in (outputs, expected))
+    actual, wanted = (view_candidates(spec.decoder.layout, each, 0) for each in (outputs, expected))
     np.testing.assert_allclose(actual.scores, wanted.scores, atol=1e-4, rtol=0)
     np.testing.assert_allclose(actual.boxes, wanted.boxes, atol=0.01 * pixel(spec), rtol=0)
 
 
 def pixel(spec):
-    return 1 / 640 if spec.head.space == "unit" else 1
+    return 1 / 640 if spec.decoder.space == "unit" else 1
 
 
 def assert_fits_8_2(model):
@@ -104,13 +104,13 @@ def test_the_8_2_export_has_the_structure_and_the_outputs(family, name, tmp_path
 def test_biases_behind_identity_nodes_are_repaired_at_load_too(shared):
     path = shared / "models" / P6 / "model.onnx"
     assert len(computed_parameters(onnx.load(path))) == 6
-    assert not computed_parameters(onnx.load_from_string(load_spec(path).model.onnx(Target())))
+    assert not computed_parameters(onnx.load_from_string(load_spec(path).store.onnx(Target())))
 
 
 @pytest.mark.parametrize(("name", "opset"), [(V8, 22), (PPYOLO, 20), (DETR, 18)])
 def test_a_new_opset_comes_down_to_13(family, name, opset):
     spec, feeds, expected = family(name)
-    model = spec.model.source.to_onnx()
+    model = spec.store.source.to_onnx()
     convert_opset(model, opset)
     data = to_bytes(adapt(model, Target(max_opset=13)))
     assert onnx.load_from_string(data).opset_import[0].version == 13
@@ -132,10 +132,10 @@ def test_the_fp16_graph_is_half_the_size_and_close(family, name, tmp_path):
     assert len(wide) <= 3  # The layers that decode distances.
     assert {tensor.dtype for tensor in (*done.inputs, *done.outputs)} == {"float32"}
     if name in (PPYOLOE, V8):
-        assert done.model_file.stat().st_size < 0.52 * len(spec.model.onnx(Target()))
+        assert done.model_file.stat().st_size < 0.52 * len(spec.store.onnx(Target()))
 
     actual, wanted = (
-        view_candidates(spec.head.layout, y, 0) for y in (run(done.model_file, feeds), expected)
+        view_candidates(spec.decoder.layout, y, 0) for y in (run(done.model_file, feeds), expected)
     )
     scores, wanted_scores = (
         c.scores * (1 if c.objectness is None else c.objectness) for c in (actual, wanted)

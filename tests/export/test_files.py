@@ -34,9 +34,9 @@ def contents(folder):
 def test_the_pair_holds_the_whole_detector(spec, pair):
     assert sorted(os.listdir(pair.model_file.parent)) == ["v1.2.deployrt.json", "v1.2.onnx"]
     assert has_sidecar(pair.model_file)
-    assert not has_sidecar(spec.model.source.file)
+    assert not has_sidecar(spec.store.source.file)
     loaded = pickle.loads(pickle.dumps(sidecar_spec(pair.model_file)))
-    assert loaded == replace(spec, model=loaded.model, nms=pair.nms)
+    assert loaded == replace(spec, store=loaded.store, settings=pair.nms)
     record = json.loads(pair.sidecar_file.read_text("ascii"))
     assert record["export"]["notes"] == list(pair.notes)
     assert record["outputs"][0] == {"name": "num_detections", "shape": [1, 1], "dtype": "int32"}
@@ -56,15 +56,15 @@ def test_a_loaded_detector_is_exported_with_its_present_settings(pair, tmp_path)
     with deployrt.load(pair.model_file) as model:
         model.nms = replace(model.nms, score_threshold=np.float32(0.75), keep_top_k=np.int64(2))
         done = deployrt.export_model(model, tmp_path / "a.onnx", nms="onnx")
-    assert sidecar_spec(done.model_file).nms == model.nms
+    assert sidecar_spec(done.model_file).settings == model.nms
 
 
 def test_a_warm_load_imports_no_graph_library(pair):
     code = (
         "import sys; from deployrt.vision.sidecar import sidecar_spec;"
-        "sidecar_spec(sys.argv[1]).model.info; print('onnx' in sys.modules)"
+        "sidecar_spec(sys.argv[1]).store.info; print('onnx' in sys.modules)"
     )
-    assert sidecar_spec(pair.model_file).model.info.outputs
+    assert sidecar_spec(pair.model_file).store.info.outputs
     command = [sys.executable, "-c", code, pair.model_file]
     assert subprocess.run(command, capture_output=True, text=True).stdout == "False\n"
 
@@ -123,7 +123,7 @@ def test_a_sidecar_may_be_edited_and_saved_by_any_editor(pair, encoding):
     text = json.dumps(record, indent=4, ensure_ascii=False)
     pair.sidecar_file.write_text(text, encoding, newline="\r\n")
     loaded = sidecar_spec(pair.model_file)
-    assert (loaded.labels, loaded.nms.score_threshold) == (("cat", "犬", "no"), 0)
+    assert (loaded.labels, loaded.settings.score_threshold) == (("cat", "犬", "no"), 0)
 
 
 @pytest.mark.parametrize("link", [None, os.symlink, os.link])
@@ -231,5 +231,5 @@ def test_the_command_says_what_it_wrote_and_clamped(spec, tmp_path, capsys, monk
     assert "--fp16 --minShapes=images:1x3x4x4" in out
     assert "Clamped nms_top_k from unlimited to 9, the number of anchors" in err
     assert "The graph stays FP32" in err
-    assert sidecar_spec("nano.onnx").nms.score_threshold == 0.4
+    assert sidecar_spec("nano.onnx").settings.score_threshold == 0.4
     assert main(["export", "open.onnx", "--output", "open.onnx"]) == 2

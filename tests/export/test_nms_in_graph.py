@@ -17,7 +17,8 @@ from deployrt.ops.image.steps import Letterbox, Permute
 from deployrt.ops.nms import reference
 from deployrt.ops.nms.candidates import view_candidates
 from deployrt.ops.nms.settings import NmsSettings
-from deployrt.vision.spec import DetectorSpec, Head
+from deployrt.vision.detection.decoder import BoxDecoder
+from deployrt.vision.pipeline.spec import ModelSpec
 
 LAYOUTS = ["boxes_scores", "boxes_then_scores", "yolov5", "yolov8"]
 SETTINGS = st.builds(
@@ -72,11 +73,11 @@ def test_an_open_batch_and_size_clamp_to_the_fewest_anchors(tmp_path):
         w=noise(6, 3, 8, 8) / 4000,
         flat=[0, 0, -1],
     )
-    spec = DetectorSpec(
+    spec = ModelSpec(
         "YOLOv8",
         ModelStore(OnnxSource(model.SerializeToString())),
         Preprocessing((Letterbox((64, 64), mini_pad=True), Permute())),
-        Head("yolov8", ("out",), "network"),
+        BoxDecoder("yolov8", ("out",), "network"),
         NmsSettings(),
     )
     done = export_model(spec, tmp_path / "a.onnx", "tensorrt-10", "onnx", batch_size=-1)
@@ -224,7 +225,7 @@ def test_top_k_operators_stay_within_tensorrts_limit(tmp_path, method):
 def test_onnx_runtime_needs_no_clamping(tmp_path):
     spec = given_outputs("boxes_scores", crowd(1, 2, 8400), NmsSettings(nms_top_k=5000))
     done = export_model(spec, tmp_path / "a.onnx", nms="onnx")
-    assert (done.nms, done.notes) == (spec.nms, ())
+    assert (done.nms, done.notes) == (spec.settings, ())
 
 
 def test_a_model_without_nms_gets_no_plugin(tmp_path):
@@ -245,4 +246,4 @@ def test_given_thresholds_replace_the_models(tmp_path):
         keep_top_k=4,
     )
     changes = {"score_threshold": 0.1, "iou_threshold": 0.3, "nms_top_k": 5, "keep_top_k": 4}
-    assert done.nms == replace(spec.nms, **changes)
+    assert done.nms == replace(spec.settings, **changes)

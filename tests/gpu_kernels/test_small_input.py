@@ -21,7 +21,7 @@ def cells(side):
 
 def shrunk(model, folder, config):
     """PP-YOLOE as an export at 192 px has it: the same layers, with 756 anchors."""
-    graph = onnx.load_from_string(model.spec.model.onnx(Target()))
+    graph = onnx.load_from_string(model.spec.store.onnx(Target()))
     centres = [np.indices((SIDE // s,) * 2)[::-1].reshape(2, -1).T + 0.5 for s in STRIDES]
     tables = {(8400, 2): np.vstack(centres), (8400, 1): np.repeat(STRIDES, cells(SIDE))[:, None]}
     sizes = {640: SIDE, 8400: sum(cells(SIDE)), **dict(zip(cells(640), cells(SIDE), strict=True))}

@@ -5,12 +5,12 @@ import shutil
 import pytest
 
 import deployrt
+from deployrt.configs.infer_cfg import InferConfig
 from deployrt.errors import ModelError, OptionError
 from deployrt.formats.source import NetworkInfo
 from deployrt.tensors import TensorSpec
 from deployrt.vision.detection.paddledet import PaddleDetectionModel, paddledet_spec
 from deployrt.vision.detection.paddledet_heads import find_head
-from deployrt.vision.infer_cfg import InferConfig
 
 SMALL_CONFIG = """
 arch: {arch}
@@ -58,7 +58,7 @@ def test_every_way_to_name_the_files(small_export):
 def test_a_detector_whose_nms_cannot_be_cut_gives_its_rows(small_export, shared):
     images = sorted((shared / "images").glob("*.jpg"))[:2]
     with PaddleDetectionModel(small_export("uncut_nms", "RCNN")) as model:
-        assert (model.spec.head.layout, model.runtime.backend) == ("paddle_rows", "paddle")
+        assert (model.spec.decoder.layout, model.runtime.backend) == ("paddle_rows", "paddle")
         results = model.batch_predict(images)
         assert results == [model.predict(image) for image in images]
     assert all(len(result) for result in results)
@@ -116,17 +116,17 @@ def test_a_missing_or_foreign_infer_cfg(small_export):
 
 def test_where_the_nms_settings_come_from(shared, tmp_path, caplog):
     models = shared / "models"
-    assert paddledet_spec(models / "picodet_s_trained").nms.score_threshold == 0.025
+    assert paddledet_spec(models / "picodet_s_trained").settings.score_threshold == 0.025
     assert not caplog.text
 
     files = models / "graphs/ppyoloe_small.exclude_nms", models / "ppyoloe_small/model.pdiparams"
-    assert paddledet_spec(*files).nms.iou_threshold == 0.7
+    assert paddledet_spec(*files).settings.iou_threshold == 0.7
     assert "the defaults of PPYOLOE" in caplog.text
 
     config = tmp_path / "mine.yml"
     text = (files[0] / "infer_cfg.yml").read_text()
     config.write_text(text + "\nNMS: {name: MultiClassNMS, nms_threshold: 0.4, keep_top_k: 7}\n")
-    nms = paddledet_spec(*files, config).nms
+    nms = paddledet_spec(*files, config).settings
     assert (nms.iou_threshold, nms.keep_top_k, nms.score_threshold) == (0.4, 7, 0.01)
     assert "those of mine.yml" in caplog.text
     config.write_text(text + "\nNMS: {keep_top_k: many}\n")

@@ -5,11 +5,11 @@ import onnx
 import onnx_ir as ir
 import pytest
 
+from deployrt.extras import require
 from deployrt.formats.paddle.image_size import pin_image_size
 from deployrt.graph.adapt import adapt
 from deployrt.graph.serialize import to_bytes
 from deployrt.graph.target import Target
-from deployrt.optional import require
 
 DIVISION = """
 <ir_version: 8, opset_import: ["" : 13]>

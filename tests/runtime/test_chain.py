@@ -12,10 +12,10 @@ import deployrt
 from deployrt import Backend, Device
 from deployrt.backends.openvino import OpenVinoSession
 from deployrt.chain import fastest
-from deployrt.chain.candidates import Candidate, candidates_for
+from deployrt.chain.order import Candidate, candidates_for
 from deployrt.cuda import tensorrt
 from deployrt.errors import BackendError, InputError, ModelError, NoBackendError, OptionError
-from deployrt.optional import require
+from deployrt.extras import require
 
 CPU = ["openvino", "onnxruntime", "paddle"]
 ONES = np.ones((1, 3, 8, 8), np.float32)

@@ -9,7 +9,7 @@ from support.tiny_models import blotches, option_for
 
 import deployrt
 from deployrt.backends.openvino.winograd import rewrite_convolutions
-from deployrt.optional import require
+from deployrt.extras import require
 
 
 def convolution(

@@ -11,8 +11,8 @@ import pytest
 from support.serving import assert_loopback_only
 
 import deployrt
+from deployrt.media.images import to_bgr
 from deployrt.scaleout import predict_files, ray_session
-from deployrt.vision.images import to_bgr
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,9 @@ from deployrt.formats.store import ModelStore
 from deployrt.ops.image.preprocessing import Preprocessing
 from deployrt.ops.image.steps import Permute, Resize
 from deployrt.ops.nms.settings import NmsSettings
+from deployrt.vision.detection.decoder import BoxDecoder
 from deployrt.vision.pipeline.inputs import Inputs
-from deployrt.vision.spec import DetectorSpec, Head
+from deployrt.vision.pipeline.spec import ModelSpec
 
 IMAGE = np.zeros((4, 4, 3), np.uint8)
 
@@ -31,11 +32,11 @@ def given_outputs(layout, arrays, nms=None, opset=13, steps="", batch="N", file=
     )
     if file:
         onnx.save(model, file)
-    return DetectorSpec(
+    return ModelSpec(
         "YOLOv8",
         ModelStore(OnnxSource(file or model.SerializeToString())),
         Preprocessing((Resize((4, 4), keep_ratio=False), Permute())),
-        Head(layout, tuple(names), "network"),
+        BoxDecoder(layout, tuple(names), "network"),
         nms or NmsSettings(),
         ("cat", "犬", "no"),
     )

@@ -13,7 +13,7 @@ from support.emulated_gpu import EmulatedStream, driver_or_skip, view
 from deployrt.backends import tensorrt as backend
 from deployrt.cuda import devices
 from deployrt.cuda import tensorrt as library
-from deployrt.optional import require
+from deployrt.extras import require
 
 DataType = enum.Enum("DataType", "FLOAT HALF INT32 INT64")
 _TYPES = {"float": "FLOAT", "float16": "HALF", "int32": "INT32", "int64": "INT64"}
@@ -129,7 +129,7 @@ def install(monkeypatch, version="10.99"):
         profile = {name: (r.min, r.opt, r.max) for name, r in recipe.profile.items()}
         return b"ftrt%s\n%s" % (
             json.dumps([version, profile]).encode(),
-            recipe.model.onnx(recipe.target),
+            recipe.store.onnx(recipe.target),
         )
 
     for module in (backend, library):

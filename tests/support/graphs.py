@@ -7,10 +7,10 @@ import pytest
 from hypothesis import settings
 
 from deployrt.errors import BackendError
+from deployrt.extras import require
 from deployrt.graph.adapt import adapt
 from deployrt.graph.serialize import to_bytes
 from deployrt.graph.target import Target
-from deployrt.optional import require
 
 
 def seeded(examples):

@@ -8,10 +8,10 @@ import onnx_ir as ir
 import pytest
 
 from deployrt.chain import CANDIDATES
+from deployrt.extras import require
 from deployrt.formats.store import ModelStore
 from deployrt.graph.target import Target
 from deployrt.option import RuntimeOption
-from deployrt.optional import require
 
 CPU_BACKENDS = ("openvino", "onnxruntime")
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from deployrt.errors import InputError, OptionError
-from deployrt.vision import lettering
-from deployrt.vision.drawing import annotate, vis_detection
-from deployrt.vision.result import DetectionResult, Mask
+from deployrt.results import lettering
+from deployrt.results.detection import DetectionResult, Mask
+from deployrt.results.drawing import annotate, vis_detection
 
 BLACK = np.zeros((120, 200, 3), np.uint8)
 BLACK.flags.writeable = False

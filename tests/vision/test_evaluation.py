@@ -7,10 +7,10 @@ import pytest
 
 import deployrt
 from deployrt import DetectionResult, InputError
-from deployrt.vision import annotations
-from deployrt.vision.annotations import read_annotations
+from deployrt.configs import annotations
+from deployrt.configs.annotations import read_annotations
+from deployrt.media.images import to_bgr
 from deployrt.vision.evaluation import eval_detection, match_classes, score
-from deployrt.vision.images import to_bgr
 from deployrt.vision.prefetch import detect_each, run_ahead
 
 DOCUMENT = {

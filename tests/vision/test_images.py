@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from support.capped import run_capped
 
 from deployrt.errors import InputError
-from deployrt.vision.images import MAX_PIXELS, MAX_SIDE, encoded_size, to_bgr
+from deployrt.media.images import MAX_PIXELS, MAX_SIDE, encoded_size, to_bgr
 
 NOISE = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
 BGR = cv2.resize(NOISE, (64, 48), interpolation=cv2.INTER_CUBIC)
@@ -222,7 +222,7 @@ def test_the_pixel_limit_is_applied_before_decoding(tmp_path):
     setup = """
         import pathlib, PIL.Image
         from deployrt.errors import InputError
-        from deployrt.vision.images import to_bgr
+        from deployrt.media.images import to_bgr
         PIL.Image.init()
     """
     code = f"""

@@ -1,11 +1,11 @@
 import pytest
 from support.capped import run_capped
 
+from deployrt.configs import textfiles
+from deployrt.configs.infer_cfg import read_infer_cfg
+from deployrt.configs.labels import COCO_LABELS
 from deployrt.errors import ModelError
 from deployrt.ops.image import steps as s
-from deployrt.vision import textfiles
-from deployrt.vision.infer_cfg import read_infer_cfg
-from deployrt.vision.labels import COCO_LABELS
 
 CONFIG = """\
 arch: PicoDet
@@ -198,7 +198,7 @@ def test_limits_hold_under_a_cap_on_memory_and_time(tmp_path):
         (tmp_path / str(number)).write_text(text)
     setup = """
         from deployrt.errors import ModelError
-        from deployrt.vision.infer_cfg import read_infer_cfg
+        from deployrt.configs.infer_cfg import read_infer_cfg
     """
     code = f"""
         for number in range({len(files)}):

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from deployrt.configs.labels import MAX_CLASSES, read_labels
 from deployrt.errors import ModelError
-from deployrt.vision.labels import MAX_CLASSES, read_labels
 
 NAMES = ("yes", "no", "007", "1.50", "traffic light", "行人", "#", "a, b")
 LINES = "\n".join(NAMES)

@@ -76,7 +76,7 @@ def test_a_name_is_downloaded_once_and_gives_the_right_class(models, shared, ser
         found = model.predict(shared / "images" / "bus.jpg", 0.5).class_names
     assert sorted(found) == ["bus", "person", "person", "person"]
     spec = load_spec("picodet_l_320_coco_lcnet", option)
-    assert spec.model.source.name.startswith(option.cache_dir) and len(server.requests) == 1
+    assert spec.store.source.name.startswith(option.cache_dir) and len(server.requests) == 1
 
 
 def test_an_archive_is_unpacked_again_when_it_changes(models, option, tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from deployrt.errors import InputError, OptionError
-from deployrt.vision.result import DetectionResult, Mask
+from deployrt.results.detection import DetectionResult, Mask
 
 HEADER = "DetectionResult: [xmin, ymin, xmax, ymax, score, label_id]\n"
 

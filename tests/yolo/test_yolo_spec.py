@@ -5,8 +5,8 @@ import pytest
 from support.networks import parse, save
 
 from deployrt import ModelError, OptionError, YOLOv5, YOLOv8
+from deployrt.configs.labels import COCO_LABELS
 from deployrt.vision.detection.yolo import yolo_spec
-from deployrt.vision.labels import COCO_LABELS
 
 IMAGE = "float[1, 3, 640, 640] images"
 FREE = "float[N, 3, H, W] images"
@@ -50,19 +50,20 @@ def export(tmp_path):
 )
 def test_the_layout_is_found(inputs, outputs, metadata, layout, export):
     spec = yolo_spec(export(outputs, inputs, **metadata))
-    assert (spec.head.layout, spec.head.outputs) == (layout, ("y",))
-    assert spec.nms.method == ("hard" if layout.startswith("yolo") else "none")
+    assert (spec.decoder.layout, spec.decoder.outputs) == (layout, ("y",))
+    assert spec.settings.method == ("hard" if layout.startswith("yolo") else "none")
 
 
 def test_counted_outputs_are_put_in_order(export):
     outputs = "float[1, 9] labels, float[1, 9, 4] boxes, int32[1, 1] count, float[1, 9] scores"
-    head = yolo_spec(export(outputs)).head
+    head = yolo_spec(export(outputs)).decoder
     assert (head.layout, head.outputs) == ("counted", ("count", "boxes", "scores", "labels"))
 
 
 def test_nms_in_the_graph_tells_rows_from_a_classifier(export):
     assert (
-        yolo_spec(export("float[M, 7] y", FREE, "NonMaxSuppression")).head.layout == "indexed_rows"
+        yolo_spec(export("float[M, 7] y", FREE, "NonMaxSuppression")).decoder.layout
+        == "indexed_rows"
     )
     with pytest.raises(ModelError, match="classifier"):
         yolo_spec(export("float[N, 7] y", FREE))
@@ -70,8 +71,8 @@ def test_nms_in_the_graph_tells_rows_from_a_classifier(export):
 
 def test_the_class_decides_only_what_the_file_leaves_open(export):
     path = export("float[N, X, Y] y", FREE)
-    assert yolo_spec(path, family="YOLOv5").head.layout == "yolov5"
-    assert yolo_spec(path, family="YOLOv8").head.layout == "yolov8"
+    assert yolo_spec(path, family="YOLOv5").decoder.layout == "yolov5"
+    assert yolo_spec(path, family="YOLOv8").decoder.layout == "yolov8"
     with pytest.raises(ModelError, match="load it with YOLOv5 or YOLOv8"):
         yolo_spec(path)
 
@@ -81,7 +82,7 @@ def test_one_box_per_cell_needs_a_class_count(export):
     path = export("float[1, 8400, 85] y")
     with pytest.raises(ModelError, match="num_classes="):
         yolo_spec(path)
-    assert yolo_spec(path, num_classes=80).head.layout == "yolov5"
+    assert yolo_spec(path, num_classes=80).decoder.layout == "yolov5"
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,8 @@ from deployrt.backends.openvino.layout import TO_FIRST, TO_LAST, take_channels_l
 from deployrt.backends.openvino.winograd import rewrite_convolutions
 from deployrt.cores import usable_cores
 from deployrt.errors import BackendError
+from deployrt.extras import require
 from deployrt.forking import in_forked_children, never_free
-from deployrt.optional import require
 from deployrt.tensors import Shape, TensorSpec
 
 _X86 = ("x86_64", "amd64")  # Elsewhere OpenVINO has other kernels, which were not measured.
@@ -61,7 +61,7 @@ def load(request: LoadRequest, gpu: bool) -> Session:
     network = core.read_model(request.onnx(lower_ops=("HardSigmoid",), channels_last=True))
     if option.openvino_option.enable_winograd and platform.machine().lower() in _X86:
         rewrite_convolutions(network, threads if threads > 0 else usable_cores())
-    info = request.model.info
+    info = request.store.info
     # OpenVINO drops inputs that nothing reads.
     kept = {name for port in network.inputs for name in port.get_names()}
     inputs = {

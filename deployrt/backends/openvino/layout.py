@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from deployrt.optional import require
+from deployrt.extras import require
 
 TO_LAST, TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 _ELEMENTWISE = {

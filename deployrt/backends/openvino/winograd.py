@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from deployrt.backends.openvino.layout import TO_LAST, replace_with_channels_last
-from deployrt.optional import require
+from deployrt.extras import require
 
 _TILE, _WINDOW = 4, 6
 _POINTS = (0, 1, -1, 0.5, -2)  # And infinity. These round less than the usual 2 and -2.

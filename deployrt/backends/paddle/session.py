@@ -15,9 +15,9 @@ from deployrt.backends.base import LoadRequest, Session
 from deployrt.backends.paddle.process import PaddleProcess
 from deployrt.cores import usable_cores
 from deployrt.errors import BackendError, ModelError
+from deployrt.extras import install_hint
 from deployrt.formats.paddle import PaddleSource
 from deployrt.log import warn_once
-from deployrt.optional import install_hint
 
 _MOST_THREADS_BY_DEFAULT = 8
 _CACHED_SHAPES_BY_DEFAULT = 10
@@ -40,7 +40,7 @@ def probe(gpu: bool) -> str:
 
 
 def load(request: LoadRequest, gpu: bool) -> Session:
-    source = request.model.source
+    source = request.store.source
     if not isinstance(source, PaddleSource):
         raise BackendError(f"Paddle Inference runs only Paddle models, and {source.name} is none")
     version = probe(gpu)

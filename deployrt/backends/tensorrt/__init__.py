@@ -22,7 +22,7 @@ def probe(gpu: bool) -> str:
 
 
 def load(request: LoadRequest, gpu: bool) -> Session:
-    option, model = request.option, request.model
+    option, model = request.option, request.store
     library = load_tensorrt()
     library.log.shows_info = option.trt_option.enable_log_info
     driver = open_driver(option.device_id, option.cuda_driver)

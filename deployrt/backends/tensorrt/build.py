@@ -15,8 +15,8 @@ from deployrt.log import warn_once
 
 def build_plan(recipe: Recipe, gpu: AbstractContextManager[None], why: str) -> bytes:
     """``gpu`` makes the CUDA context current, in the thread that builds."""
-    graph = recipe.model.onnx(recipe.target)
-    what = f"the {recipe.precision.upper()} TensorRT engine of {recipe.model.source.name}"
+    graph = recipe.store.onnx(recipe.target)
+    what = f"the {recipe.precision.upper()} TensorRT engine of {recipe.store.source.name}"
     progress = Progress(recipe.library, what, why)
 
     def build() -> bytes:

@@ -11,7 +11,7 @@ from deployrt.tensors import ShapeRange, TensorSpec
 def derive_profile(request: LoadRequest) -> dict[str, ShapeRange]:
     """The user's ranges, else those of the preprocessing, else the model's own sizes."""
     option = request.option.trt_option
-    specs = {spec.name: spec for spec in request.model.info.inputs}
+    specs = {spec.name: spec for spec in request.store.info.inputs}
     for name in option.shapes.keys() - specs.keys():
         warn_once(f"A shape was set for {name!r}, but the model's inputs are {list(specs)}")
     given = {name: _checked(specs[name], r) for name, r in option.shapes.items() if name in specs}

@@ -20,7 +20,7 @@ _BUILDER_REVISION = 1
 @dataclass(frozen=True)
 class Recipe:
     library: TensorRT
-    model: ModelStore
+    store: ModelStore
     option: TrtOption
     profile: dict[str, ShapeRange]
     target: Target
@@ -32,7 +32,7 @@ class Recipe:
         """An engine is reused only when all of these are equal."""
         ranges = (f"{name} {r} (usually {list(r.opt)})" for name, r in self.profile.items())
         return {
-            "network": self.model.graph_digest(self.target),
+            "network": self.store.graph_digest(self.target),
             "shapes": ", ".join(ranges),
             "precision": self.precision,
             "TensorRT version": self.library.version,
@@ -55,5 +55,5 @@ def make_recipe(request: LoadRequest, library: TensorRT, gpu: str) -> Recipe:
         half=option.enable_fp16 and not library.has_fp16_flag,
         input_shapes=tuple((name, shapes.pattern) for name, shapes in profile.items()),
     )
-    precision = "fp16" if option.enable_fp16 or request.model.info.is_fp16 else "fp32"
-    return Recipe(library, request.model, option, profile, target, precision, gpu)
+    precision = "fp16" if option.enable_fp16 or request.store.info.is_fp16 else "fp32"
+    return Recipe(library, request.store, option, profile, target, precision, gpu)

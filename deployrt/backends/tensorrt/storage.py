@@ -18,7 +18,7 @@ def load_or_build(
     recipe: Recipe, build: Callable[[str], bytes], load: Callable[[bytes], Loaded]
 ) -> tuple[Loaded, str]:
     """The loaded engine, and where it came from. ``build`` is told why it is needed."""
-    cache, key = recipe.model.cache, make_key(recipe.facts)
+    cache, key = recipe.store.cache, make_key(recipe.facts)
     path = recipe.option.serialize_file
     file = EngineFile(path, recipe.facts) if path else None
     refused: dict[bytes, str] = {}
@@ -53,20 +53,20 @@ def load_or_build(
                 return engine, f"engine loaded from {file.path}"
             plan = build(next(iter(refused.values()), "") or _why_missing(recipe, key))
             # Saved before it is loaded, so that running out of memory there loses no work.
-            cache.put("engine", key, plan, recipe.model.source.name, recipe.facts)
+            cache.put("engine", key, plan, recipe.store.source.name, recipe.facts)
             if file:
                 file.write(plan)
     return load(plan), "engine built"
 
 
 def _why_missing(recipe: Recipe, key: str) -> str:
-    entries = recipe.model.cache.entries("engine")
+    entries = recipe.store.cache.entries("engine")
     if any(entry.path.stem == key for entry in entries):
         return "the saved one is damaged"
     differences = [
         [name for name, value in recipe.facts.items() if entry.facts.get(name) != value]
         for entry in entries
-        if entry.label == recipe.model.source.name
+        if entry.label == recipe.store.source.name
     ]
     if not differences:
         return "none is saved for this model"

@@ -27,7 +27,7 @@ def load_timings(recipe: Recipe, config: Any) -> Any:
 
 
 def save_timings(recipe: Recipe, config: Any, timings: Any) -> None:
-    cache, key = recipe.model.cache, _key(recipe)
+    cache, key = recipe.store.cache, _key(recipe)
     with cache.building("timing", key):
         _add_saved(recipe, config, timings)  # Another build may have ended meanwhile.
         label = f"TensorRT {recipe.library.version} on {recipe.gpu}"
@@ -39,7 +39,7 @@ def _key(recipe: Recipe) -> str:
 
 
 def _add_saved(recipe: Recipe, config: Any, timings: Any) -> None:
-    if saved := recipe.model.cache.get("timing", _key(recipe)):
+    if saved := recipe.store.cache.get("timing", _key(recipe)):
         _add(saved, config, timings)
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from deployrt.errors import DownloadError, ModelError
+from deployrt.extras import require
 from deployrt.formats.detr.config import CONFIG, PROCESSOR, WEIGHTS, read_config
 from deployrt.log import logger
-from deployrt.optional import require
 
 
 def fetch_checkpoint(repository: str) -> Path:

@@ -14,11 +14,11 @@ from pathlib import Path
 import onnx_ir as ir
 
 from deployrt.errors import UnsupportedModelError
+from deployrt.extras import install_hint
 from deployrt.formats.paddle.builder import OPSET
 from deployrt.formats.paddle.nms_cut import NMS_TYPES
 from deployrt.formats.paddle.program import Program
 from deployrt.log import logger
-from deployrt.optional import install_hint
 
 MAX_CONVERSION_SECONDS = 900
 # The default optimize_tool installs packages.

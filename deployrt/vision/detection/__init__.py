@@ -1,6 +1,6 @@
 """The model classes."""
 
-from deployrt.compat.unsupported import explaining as _explaining
+from deployrt.compat.inner.unsupported import explaining as _explaining
 from deployrt.lazy import lazy_exports
 
 __getattr__, __dir__, __all__ = lazy_exports(
@@ -9,12 +9,12 @@ __getattr__, __dir__, __all__ = lazy_exports(
         ".paddledet": ["PPYOLO", "PPYOLOE", "PaddleDetectionModel", "PicoDet", "YOLOv3"],
         ".yolo": ["YOLOv5", "YOLOv8"],
         ".detr": ["DETR"],
-        "...compat.preprocessors": [
+        "...compat.inner.preprocessors": [
             "PaddleDetPreprocessor",
             "YOLOv5Preprocessor",
             "YOLOv8Preprocessor",
         ],
-        "...compat.postprocessors": [
+        "...compat.inner.postprocessors": [
             "NMSOption",
             "PaddleDetPostprocessor",
             "YOLOv5Postprocessor",

@@ -19,9 +19,10 @@ from deployrt.ops.image.preprocessing import Preprocessing
 from deployrt.ops.image.steps import NormalizeImage, Permute, ShortestEdgeResize
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option import RuntimeOption
-from deployrt.vision.detection.base import Detector
+from deployrt.vision.detection.decoder import BoxDecoder
+from deployrt.vision.detection.model import Detector
+from deployrt.vision.pipeline.spec import ModelSpec
 from deployrt.vision.sidecar import has_sidecar, sidecar_spec
-from deployrt.vision.spec import DetectorSpec, Head
 
 _HUB_NAME = re.compile(r"(?P<prefix>hf://)?(?P<repository>\w[\w.-]*/\w[\w.-]*)")
 _FILE_SUFFIXES = (".onnx", ".safetensors", ".json", ".wts", ".engine", ".pdmodel")
@@ -31,7 +32,7 @@ _BILINEAR = 2  # Pillow's number for it.
 
 def detr_spec(
     model: str | os.PathLike[str] = DEFAULT_MODEL, option: RuntimeOption | None = None
-) -> DetectorSpec:
+) -> ModelSpec:
     """Describe a checkpoint: a local folder, or else a name on the Hugging Face Hub."""
     if not isinstance(model, str | os.PathLike):
         raise OptionError(f"A DETR model is a folder or a Hub name, not {type(model).__name__}")
@@ -41,11 +42,11 @@ def detr_spec(
     preprocessing = _read_preprocessing(source.folder / PROCESSOR)
     store = ModelStore(source, option)
     boxes, scores = store.info.outputs
-    return DetectorSpec(
+    return ModelSpec(
         "DETR",
         store,
         preprocessing,
-        Head("boxes_scores", (boxes.name, scores.name), space="unit", clip=True),
+        BoxDecoder("boxes_scores", (boxes.name, scores.name), space="unit", clip=True),
         NmsSettings("none", score_threshold=0.5, keep_top_k=boxes.shape[1], multi_label=False),
         source.config.labels,
     )

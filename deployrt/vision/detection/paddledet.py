@@ -6,6 +6,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from deployrt.configs.infer_cfg import InferConfig, read_infer_cfg
 from deployrt.errors import ModelError, OptionError
 from deployrt.formats.open import File, open_source
 from deployrt.formats.paddle import PaddleSource
@@ -15,10 +16,10 @@ from deployrt.formats.store import ModelStore
 from deployrt.log import warn_once
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option import ModelFormat, RuntimeOption
-from deployrt.vision.detection.base import Detector
+from deployrt.vision.detection.decoder import BoxDecoder
+from deployrt.vision.detection.model import Detector
 from deployrt.vision.detection.paddledet_heads import FINAL_LAYOUTS, find_head, reads_input
-from deployrt.vision.infer_cfg import InferConfig, read_infer_cfg
-from deployrt.vision.spec import DetectorSpec, Head
+from deployrt.vision.pipeline.spec import ModelSpec
 
 ANY_FAMILY = "PaddleDetectionModel"
 _CONFIG_NAMES = ("infer_cfg.yml", "infer_cfg.yaml", "inference.yml")
@@ -50,7 +51,7 @@ def paddledet_spec(
     option: RuntimeOption | None = None,
     family: str = ANY_FAMILY,
     model_format: ModelFormat = ModelFormat.AUTOREC,
-) -> DetectorSpec:
+) -> ModelSpec:
     """Describe an export, given as a folder or as files. By default its family is worked out."""
     if model_file and isinstance(model_file, str | os.PathLike):
         model_file = in_either_format(Path(model_file).expanduser())
@@ -66,7 +67,7 @@ def paddledet_spec(
     if config.mask:
         warn_once(f"{name} also predicts masks. Only its boxes are returned.")
     nms = info.nms.settings if info.nms else _assumed_nms(head, family, config, name, config_path)
-    return DetectorSpec(family, store, config.preprocessing, head, nms, config.labels)
+    return ModelSpec(family, store, config.preprocessing, head, nms, config.labels)
 
 
 class PaddleDetectionModel(Detector):
@@ -225,7 +226,7 @@ def _settle_family(asked: str, fitting: tuple[str, ...], name: str) -> str:
 
 
 def _assumed_nms(
-    head: Head, family: str, config: InferConfig, name: str, config_path: Path
+    head: BoxDecoder, family: str, config: InferConfig, name: str, config_path: Path
 ) -> NmsSettings:
     if head.layout in FINAL_LAYOUTS:
         return _KEEP_ALL

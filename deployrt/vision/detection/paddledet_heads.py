@@ -5,39 +5,39 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
+from deployrt.configs.infer_cfg import InferConfig
 from deployrt.errors import ModelError
 from deployrt.formats.source import NetworkInfo
 from deployrt.tensors import TensorSpec
-from deployrt.vision.infer_cfg import InferConfig
-from deployrt.vision.spec import Head
+from deployrt.vision.detection.decoder import BoxDecoder
 
 FINAL_LAYOUTS = ("paddle_rows", "counted")  # The network has already run its own NMS.
 _USUAL_STRIDES = (8, 16, 32, 64)
 
 
-def find_head(info: NetworkInfo, config: InferConfig, model: str) -> Head | None:
+def find_head(info: NetworkInfo, config: InferConfig, model: str) -> BoxDecoder | None:
     """None if the outputs are not those of a PaddleDetection detector."""
     divides_by_scale = reads_input(info, "scale_factor")
     space: Literal["image", "network"] = "image" if divides_by_scale else "network"
     if info.nms:
-        return Head("boxes_scores", (info.nms.boxes, info.nms.scores), space)
+        return BoxDecoder("boxes_scores", (info.nms.boxes, info.nms.scores), space)
     outputs = info.outputs
     ranks = [len(spec.shape) for spec in outputs]
     if ranks == [2, 3, 2, 2] and outputs[1].shape[2] == 4:
-        return Head("counted", _names(outputs), space)
+        return BoxDecoder("counted", _names(outputs), space)
     if rows := [spec for spec in outputs if _is_rows(spec)]:
         counts = [spec for spec in outputs if len(spec.shape) <= 1 and spec.dtype.startswith("int")]
-        return Head("paddle_rows", _names([rows[0], *counts[:1]]), space)
+        return BoxDecoder("paddle_rows", _names([rows[0], *counts[:1]]), space)
     if set(ranks) != {3}:
         return None
     if len(outputs) == 1:  # exclude_post_process
         _, anchors, width = outputs[0].shape
         fits = width > 4 and (anchors < 0 or anchors > width or width == 4 + len(config.labels))
-        return Head("boxes_then_scores", _names(outputs), space) if fits else None
+        return BoxDecoder("boxes_then_scores", _names(outputs), space) if fits else None
     if len(outputs) == 2:  # exclude_nms
         for boxes, scores in (outputs, outputs[::-1]):
             if boxes.shape[2] == 4 and _agree(boxes.shape[1], scores.shape[2]):
-                return Head("boxes_scores", _names([boxes, scores]), space)
+                return BoxDecoder("boxes_scores", _names([boxes, scores]), space)
     return _levels(outputs, config, model)
 
 
@@ -47,7 +47,7 @@ def reads_input(info: NetworkInfo, name: str) -> bool:
     return name not in unused and any(spec.name == name for spec in info.inputs)
 
 
-def _levels(outputs: Sequence[TensorSpec], config: InferConfig, model: str) -> Head | None:
+def _levels(outputs: Sequence[TensorSpec], config: InferConfig, model: str) -> BoxDecoder | None:
     """PicoDet without post-processing: the scores of each level, then the distributions."""
     count, odd = divmod(len(outputs), 2)
     for scores, sides in ((outputs[:count], outputs[count:]), (outputs[::2], outputs[1::2])):
@@ -64,7 +64,7 @@ def _levels(outputs: Sequence[TensorSpec], config: InferConfig, model: str) -> H
                     f"{model} has {count} levels, but fpn_stride in its infer_cfg.yml lists "
                     f"{len(config.fpn_stride)}. Use the file that was exported with it."
                 )
-            return Head("levels", _names([*scores, *sides]), "network", strides=strides)
+            return BoxDecoder("levels", _names([*scores, *sides]), "network", strides=strides)
     return None
 
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from deployrt.configs.labels import COCO_LABELS, read_labels
 from deployrt.errors import ModelError, OptionError
 from deployrt.formats.detr import DetrSource
 from deployrt.formats.onnx import OnnxSource
@@ -19,8 +20,9 @@ from deployrt.ops.image.preprocessing import Preprocessing
 from deployrt.ops.image.steps import Letterbox, NormalizeImage, Permute
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option import ModelFormat, RuntimeOption
+from deployrt.results.detection import DetectionResult
 from deployrt.tensors import TensorSpec
-from deployrt.vision.detection.base import Detector
+from deployrt.vision.detection.model import Detector
 from deployrt.vision.detection.yolo_head import (
     PADDLE_ADVICE,
     find_head,
@@ -28,10 +30,8 @@ from deployrt.vision.detection.yolo_head import (
     refuse_extra_fields,
 )
 from deployrt.vision.detection.yolo_metadata import YoloMetadata, read_metadata
-from deployrt.vision.labels import COCO_LABELS, read_labels
-from deployrt.vision.result import DetectionResult
+from deployrt.vision.pipeline.spec import ModelSpec
 from deployrt.vision.sidecar import has_sidecar, sidecar_path, sidecar_spec
-from deployrt.vision.spec import DetectorSpec
 
 Labels = Sequence[str] | str | os.PathLike[str]
 
@@ -49,7 +49,7 @@ def yolo_spec(
     num_classes: int | None = None,
     activation: str | None = None,
     anchors: Any = None,
-) -> DetectorSpec:
+) -> ModelSpec:
     """Describe a YOLO model. With a ``family``, a model of the other one is refused."""
     size, num_classes = as_size(size), as_class_count(num_classes)
     source = _open(model_file, size, num_classes, activation, anchors)
@@ -91,7 +91,7 @@ def yolo_spec(
     else:
         needs_nms = found.head.layout in ("yolov5", "yolov8")
         nms = NmsSettings() if needs_nms else NmsSettings("none", keep_top_k=-1)
-    return DetectorSpec(
+    return ModelSpec(
         family or found.family or ("YOLOv8" if metadata.task else "YOLOv5"),
         store,
         Preprocessing((letterbox, NormalizeImage(), Permute())),

@@ -11,8 +11,8 @@ from deployrt.formats.source import NetworkInfo
 from deployrt.formats.store import ModelStore
 from deployrt.ops.nms.candidates import CandidateLayout
 from deployrt.tensors import TensorSpec
+from deployrt.vision.detection.decoder import BoxDecoder, HostLayout
 from deployrt.vision.detection.yolo_metadata import YoloMetadata
-from deployrt.vision.spec import Head, HostLayout
 
 PADDLE_ADVICE = "Load it with PPYOLOE, PPYOLO, YOLOv3 or PicoDet, or let deployrt.load() choose."
 
@@ -32,7 +32,7 @@ _MOST_FINAL_ROWS = 1000
 
 @dataclass(frozen=True)
 class YoloHead:
-    head: Head
+    head: BoxDecoder
     family: str | None = None  # None if either class can read it.
     classes: int | None = None
 
@@ -188,8 +188,8 @@ def _counted_outputs(outputs: Sequence[TensorSpec]) -> list[str] | None:
     return [output.name for output in (counts[0], boxes[0], *rest)]
 
 
-def _head(layout: CandidateLayout | HostLayout, *outputs: str) -> Head:
-    return Head(layout, outputs, space="network", clip=True)
+def _head(layout: CandidateLayout | HostLayout, *outputs: str) -> BoxDecoder:
+    return BoxDecoder(layout, outputs, space="network", clip=True)
 
 
 def _known(count: int) -> int | None:

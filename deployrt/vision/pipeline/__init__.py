@@ -9,14 +9,14 @@ from deployrt.runtime.network import Network
 from deployrt.vision.pipeline.base import Pipeline
 from deployrt.vision.pipeline.device import DevicePipeline, why_not_fused
 from deployrt.vision.pipeline.host import HostPipeline
-from deployrt.vision.spec import DetectorSpec
+from deployrt.vision.pipeline.spec import ModelSpec
 
 
-def open_pipeline(spec: DetectorSpec, network: Network) -> Pipeline:
+def open_pipeline(spec: ModelSpec, network: Network) -> Pipeline:
     """The fused GPU path wherever it is possible."""
     if not isinstance(network.session, DeviceSession):
         return HostPipeline(spec, network)
-    name = spec.model.source.name
+    name = spec.store.source.name
     if reason := why_not_fused(spec):
         logger.info("%s does its preprocessing and NMS on the CPU, because %s", name, reason)
         return HostPipeline(spec, network)

@@ -14,8 +14,9 @@ from deployrt.ops.nms.candidates import Rows
 from deployrt.ops.nms.mapping import BoxMapping
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.runtime.network import Network
+from deployrt.vision.detection.decoder import BoxDecoder
 from deployrt.vision.pipeline.inputs import Inputs
-from deployrt.vision.spec import DetectorSpec, Head
+from deployrt.vision.pipeline.spec import ModelSpec
 
 
 class Picture(NamedTuple):
@@ -26,7 +27,7 @@ class Picture(NamedTuple):
     geometry: Geometry
 
 
-def box_mapping(head: Head, picture: Picture) -> BoxMapping:
+def box_mapping(head: BoxDecoder, picture: Picture) -> BoxMapping:
     (height, width), geometry = picture.size, picture.geometry
     clip_to = picture.size if head.clip else (0, 0)
     if head.space == "network":
@@ -40,7 +41,7 @@ class Pipeline(ABC):
 
     description: str
 
-    def __init__(self, spec: DetectorSpec, network: Network) -> None:
+    def __init__(self, spec: ModelSpec, network: Network) -> None:
         self.spec, self.network, self.inputs = spec, network, Inputs(spec)
         self.network_seconds: list[float] | None = None
 

@@ -12,28 +12,28 @@ import numpy as np
 from deployrt.backends.base import DeviceSession
 from deployrt.cuda.arrays import DeviceArray, as_device_array
 from deployrt.errors import InputError
+from deployrt.media.images import to_bgr
 from deployrt.ops.image.cuda import INTERPOLATIONS
 from deployrt.ops.nms.candidates import Rows
 from deployrt.ops.nms.cuda import fixed_settings
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.ops.staging import Copier
 from deployrt.runtime.network import Network
-from deployrt.vision.images import to_bgr
 from deployrt.vision.pipeline.base import Picture, Pipeline
 from deployrt.vision.pipeline.inputs import Inputs
 from deployrt.vision.pipeline.lane import Lane, LaneKey
-from deployrt.vision.spec import DetectorSpec
+from deployrt.vision.pipeline.spec import ModelSpec
 
 # Batches on the GPU at once, each on its own stream. A small network leaves most of it idle.
 BATCHES_IN_FLIGHT = 3
 _MAX_IDLE_LANES = 6
 
 
-def why_not_fused(spec: DetectorSpec) -> str | None:
+def why_not_fused(spec: ModelSpec) -> str | None:
     inputs = Inputs(spec)
     if spec.preprocessing.plan is None:
         return "its preprocessing does not fit one kernel"
-    if spec.head.candidates is None:
+    if spec.decoder.candidates is None:
         return "no GPU kernel reads its outputs"
     if (
         inputs.image.dtype not in ("float32", "float16")
@@ -47,7 +47,7 @@ def why_not_fused(spec: DetectorSpec) -> str | None:
 class _Lanes:
     """Every lane of a pipeline. It knows no guard, which can therefore close it when collected."""
 
-    def __init__(self, session: DeviceSession, spec: DetectorSpec) -> None:
+    def __init__(self, session: DeviceSession, spec: ModelSpec) -> None:
         self._session, self._spec = session, spec
         self._copier = Copier()
         self._all: list[Lane] = []
@@ -78,7 +78,7 @@ class _Lanes:
 
 
 class DevicePipeline(Pipeline):
-    def __init__(self, spec: DetectorSpec, network: Network, session: DeviceSession) -> None:
+    def __init__(self, spec: ModelSpec, network: Network, session: DeviceSession) -> None:
         super().__init__(spec, network)
         assert spec.preprocessing.plan is not None
         self._plan = spec.preprocessing.plan
@@ -93,7 +93,7 @@ class DevicePipeline(Pipeline):
         blank = [self.accept(np.full((480, 640, 3), 128, np.uint8))]
         try:
             for _ in range(2):
-                self.run(blank, self.spec.nms)
+                self.run(blank, self.spec.settings)
         except InputError:
             sizes = self.network.request.shapes.get(self.inputs.image.name)
             if sizes is not None and sizes.is_fixed:

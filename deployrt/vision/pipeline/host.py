@@ -10,18 +10,18 @@ import numpy as np
 
 from deployrt.cuda.arrays import is_on_gpu
 from deployrt.errors import InputError
+from deployrt.media.images import to_bgr
 from deployrt.ops.native import library
 from deployrt.ops.nms.candidates import Rows
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.runtime.network import Network
-from deployrt.vision.images import to_bgr
+from deployrt.vision.detection.decoder import decode
 from deployrt.vision.pipeline.base import Picture, Pipeline, box_mapping
-from deployrt.vision.pipeline.heads import decode
-from deployrt.vision.spec import DetectorSpec
+from deployrt.vision.pipeline.spec import ModelSpec
 
 
 class HostPipeline(Pipeline):
-    def __init__(self, spec: DetectorSpec, network: Network) -> None:
+    def __init__(self, spec: ModelSpec, network: Network) -> None:
         super().__init__(spec, network)
         self.description = f"preprocessing and NMS on the CPU, in {'C++' if library() else 'NumPy'}"
         # Reused, since a new tensor costs more in page faults than filling it does.
@@ -61,7 +61,7 @@ class HostPipeline(Pipeline):
     def postprocess(
         self, batch: Sequence[Picture], outputs: dict[str, np.ndarray], nms: NmsSettings
     ) -> list[Rows]:
-        head = self.spec.head
+        head = self.spec.decoder
         arrays = [outputs[name] for name in head.outputs]
         results = []
         for index, picture in enumerate(batch):

@@ -5,15 +5,15 @@ from __future__ import annotations
 from deployrt.errors import ModelError
 from deployrt.ops.image.plan import Size
 from deployrt.tensors import Shape, ShapeRange, TensorSpec
-from deployrt.vision.spec import DetectorSpec
+from deployrt.vision.pipeline.spec import ModelSpec
 
 SIZE_INPUTS = ("im_shape", "scale_factor")
 
 
 class Inputs:
-    def __init__(self, spec: DetectorSpec) -> None:
-        self._name, self._preprocessing = spec.model.source.name, spec.preprocessing
-        specs = spec.model.info.inputs
+    def __init__(self, spec: ModelSpec) -> None:
+        self._name, self._preprocessing = spec.store.source.name, spec.preprocessing
+        specs = spec.store.info.inputs
         others = [one for one in specs if one.name not in SIZE_INPUTS]
         if len(others) != 1 or len(others[0].shape) != 4:
             found = ", ".join(f"{one.name} {list(one.shape)}" for one in specs)

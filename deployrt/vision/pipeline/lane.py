@@ -21,7 +21,7 @@ from deployrt.ops.nms.settings import NmsSettings
 from deployrt.ops.staging import Copier, Staging
 from deployrt.vision.pipeline.base import Picture, box_mapping
 from deployrt.vision.pipeline.inputs import Inputs
-from deployrt.vision.spec import DetectorSpec
+from deployrt.vision.pipeline.spec import ModelSpec
 
 
 class LaneKey(NamedTuple):
@@ -46,14 +46,14 @@ class Lane:
         self,
         session: DeviceSession,
         copier: Copier,
-        spec: DetectorSpec,
+        spec: ModelSpec,
         key: LaneKey,
         nms: NmsSettings,
     ) -> None:
-        self.key, self._head = key, spec.head
-        inputs, plan, layout = Inputs(spec), spec.preprocessing.plan, spec.head.candidates
+        self.key, self._head = key, spec.decoder
+        inputs, plan, layout = Inputs(spec), spec.preprocessing.plan, spec.decoder.candidates
         assert plan is not None and layout is not None
-        driver, cache = session.driver, spec.model.cache
+        driver, cache = session.driver, spec.store.cache
         with ExitStack() as owned:
             binding = owned.enter_context(
                 closing(session.bind(inputs.shapes(key.batch, key.canvas)))
@@ -68,7 +68,9 @@ class Lane:
                 key.canvas,
                 np.dtype(inputs.image.dtype),
             )
-            outputs = [(binding.pointers[name], binding.shapes[name]) for name in spec.head.outputs]
+            outputs = [
+                (binding.pointers[name], binding.shapes[name]) for name in spec.decoder.outputs
+            ]
             dtype = np.dtype(spec.head_dtypes[0])
             self.nms = DeviceNms(driver, cache, self.stream, layout, outputs, dtype, nms)
             owned.callback(self.nms.close)

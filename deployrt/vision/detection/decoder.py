@@ -3,19 +3,58 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, cast, get_args
 
 import numpy as np
 
 from deployrt.errors import ModelError
 from deployrt.ops.image.plan import Size
 from deployrt.ops.nms import cpu
-from deployrt.ops.nms.candidates import Candidates, Rows, nan_scores_error, view_candidates
+from deployrt.ops.nms.candidates import (
+    CandidateLayout,
+    Candidates,
+    Rows,
+    nan_scores_error,
+    view_candidates,
+)
 from deployrt.ops.nms.settings import NmsSettings
-from deployrt.vision.spec import Head
+
+_CANDIDATE_LAYOUTS = get_args(CandidateLayout)
+# Outputs that need work on the host: no kernel reads them.
+HostLayout = Literal[
+    "levels",  # PicoDet without post-processing: scores [N, A, C] per level, then distributions.
+    "paddle_rows",  # Final [M, 6] of class, score, corners; then counts [N], if there are any.
+    "padded_rows",  # Final [N, K, 6] of corners, score, class, padded with zero scores.
+    "indexed_rows",  # Final [M, 7] of image, corners, class, score.
+    "counted",  # Final counts [N, 1], corners [N, K, 4], scores [N, K], classes [N, K].
+]
+
+
+@dataclass(frozen=True)
+class BoxDecoder:
+    """How to read a network's outputs."""
+
+    layout: CandidateLayout | HostLayout
+    outputs: tuple[str, ...]  # In the order that the layout lists them.
+    # Boxes are in pixels of the original image, of the network's input, or fractions of the image.
+    space: Literal["image", "network", "unit"] = "image"
+    clip: bool = False  # Clip the final boxes to the image.
+    strides: tuple[int, ...] = ()  # Of each level, for "levels".
+
+    @property
+    def candidates(self) -> CandidateLayout | None:
+        """The layout, if the NMS kernels read it directly."""
+        return cast(CandidateLayout, self.layout) if self.layout in _CANDIDATE_LAYOUTS else None
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the network has done its own NMS."""
+        return self.layout != "levels" and self.layout not in _CANDIDATE_LAYOUTS
 
 
 def decode(
-    head: Head, outputs: Sequence[np.ndarray], image: int, canvas: Size, nms: NmsSettings
+    head: BoxDecoder, outputs: Sequence[np.ndarray], image: int, canvas: Size, nms: NmsSettings
 ) -> Rows:
     if head.is_final:
         boxes, scores, labels = _final_rows(head, outputs, image)
@@ -44,7 +83,7 @@ def _has_nan_scores(candidates: Candidates) -> bool:
     return any(part is not None and np.isnan(part).any() for part in parts)
 
 
-def _final_rows(head: Head, outputs: Sequence[np.ndarray], image: int) -> Rows:
+def _final_rows(head: BoxDecoder, outputs: Sequence[np.ndarray], image: int) -> Rows:
     rows = outputs[0]
     if head.layout == "counted":
         count = int(rows[image].item())

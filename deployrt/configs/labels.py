@@ -9,8 +9,8 @@ from pathlib import Path
 from reprlib import repr as shortened
 from typing import Any
 
+from deployrt.configs.textfiles import read_text, read_yaml
 from deployrt.errors import ModelError
-from deployrt.vision.textfiles import read_text, read_yaml
 
 MAX_CLASSES = 100_000
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from reprlib import repr as shortened
 from typing import Any
 
+from deployrt.configs.labels import as_labels
+from deployrt.configs.textfiles import read_yaml
 from deployrt.errors import ModelError, OptionError
 from deployrt.ops.image import values
 from deployrt.ops.image.preprocessing import Preprocessing
-from deployrt.vision.labels import as_labels
-from deployrt.vision.textfiles import read_yaml
 
 # PaddleDetection's name for each step, and ours.
 _STEP_NAMES = {

@@ -10,13 +10,13 @@ from typing import Any
 import cv2
 import numpy as np
 
+from deployrt.configs.labels import read_labels
 from deployrt.errors import InputError
 from deployrt.log import warn_once
+from deployrt.media.images import to_bgr
 from deployrt.ops.image import values
-from deployrt.vision import lettering
-from deployrt.vision.images import to_bgr
-from deployrt.vision.labels import read_labels
-from deployrt.vision.result import DetectionResult, class_name
+from deployrt.results import lettering
+from deployrt.results.detection import DetectionResult, class_name
 
 MAX_NAME_LENGTH = 48  # A longer class name is cut in the picture.
 MAX_FONT_SIZE = 50.0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deployrt.vision.result import DetectionResult
+from deployrt.results.detection import DetectionResult
 
 # Rounding may tip a close call of NMS or of a threshold, but not many.
 _CLOSE_CALLS_SHARE = 0.1

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from deployrt.enums import Device, NamedEnum
 from deployrt.errors import InputError
-from deployrt.option.enums import Device, NamedEnum
 from deployrt.tensors import TensorSpec
 
 

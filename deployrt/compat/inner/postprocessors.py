@@ -9,14 +9,14 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from deployrt.compat.preprocessors import View
+from deployrt.compat.inner.preprocessors import View
 from deployrt.errors import InputError, OptionError, UnsupportedModelError
+from deployrt.log import say_ignored
 from deployrt.ops.image.steps import Letterbox
 from deployrt.ops.nms.candidates import CandidateLayout, Kept, view_candidates
 from deployrt.ops.nms.cpu import nms
 from deployrt.ops.nms.settings import NmsSettings
-from deployrt.option.checks import say_ignored
-from deployrt.vision.result import DetectionResult
+from deployrt.results.detection import DetectionResult
 
 
 @dataclasses.dataclass(slots=True)
@@ -79,7 +79,7 @@ class PaddleDetPostprocessor(_Postprocessor):
         if getattr(self._owner, "_postprocessor_changed", False):
             return
         spec = self._owner.spec
-        if spec.model.info.nms is None and not spec.head.is_final:
+        if spec.store.info.nms is None and not spec.decoder.is_final:
             self.set_nms_option()
 
     def set_nms_option(self, nms_option: NMSOption | None = None) -> None:

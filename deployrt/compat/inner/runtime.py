@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from deployrt.compat.tensor import FDTensor, TensorInfo
+from deployrt.compat.inner.tensor import FDTensor, TensorInfo
 from deployrt.errors import InputError, OptionError
 from deployrt.log import warn_once
 from deployrt.option import RuntimeOption

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from deployrt.chain import CANDIDATES
 from deployrt.errors import BackendError
+from deployrt.log import say_ignored
 from deployrt.option import Backend, Device
-from deployrt.option.checks import say_ignored
 
 
 def _can_start(wanted: Backend | Device) -> bool:

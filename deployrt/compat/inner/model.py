@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from deployrt.compat.tensor import TensorInfo
-from deployrt.runtime.legacy import profile
+from deployrt.compat.inner.runtime import profile
+from deployrt.compat.inner.tensor import TensorInfo
 
 if TYPE_CHECKING:
-    from deployrt.vision.detection.base import Detector
+    from deployrt.vision.detection.model import Detector
 
 _FASTDEPLOY_NAMES = {"YOLOv5": "yolov5", "YOLOv8": "yolov8"}
 _WARMUP_SHARE = 0.2
@@ -34,7 +34,7 @@ class FastDeployMethods:
     @property
     def preprocessor(self) -> Any:
         """FastDeploy's view of ``preprocessing``."""
-        from deployrt.compat import preprocessors
+        from deployrt.compat.inner import preprocessors
 
         name = self._detector.spec.family + "Preprocessor"
         return getattr(preprocessors, name, preprocessors.PaddleDetPreprocessor).of(self)
@@ -42,7 +42,7 @@ class FastDeployMethods:
     @property
     def postprocessor(self) -> Any:
         """FastDeploy's view of ``nms``."""
-        from deployrt.compat import postprocessors
+        from deployrt.compat.inner import postprocessors
 
         name = self._detector.spec.family + "Postprocessor"
         return getattr(postprocessors, name, postprocessors.PaddleDetPostprocessor).of(self)

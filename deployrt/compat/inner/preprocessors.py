@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from deployrt.compat.tensor import FDTensor
+from deployrt.compat.inner.tensor import FDTensor
+from deployrt.configs.infer_cfg import read_infer_cfg
 from deployrt.errors import InputError, OptionError
+from deployrt.log import say_ignored
+from deployrt.media.images import to_bgr
 from deployrt.ops.image.plan import Geometry
 from deployrt.ops.image.preprocessing import Preprocessing
 from deployrt.ops.image.steps import Letterbox, NormalizeImage, Permute
-from deployrt.option.checks import say_ignored
-from deployrt.vision.images import to_bgr
-from deployrt.vision.infer_cfg import read_infer_cfg
 
 V = TypeVar("V", bound="View")
 

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from deployrt.errors import InputError
-from deployrt.vision.images import MAX_PIXELS
+from deployrt.media.images import MAX_PIXELS
 from deployrt.vision.prefetch import Frame, run_ahead
 
 _DEFAULT_RATE = 25.0

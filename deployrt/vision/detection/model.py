@@ -9,19 +9,19 @@ from numbers import Real
 from typing import Any, TypeVar
 
 from deployrt.backends.base import LoadRequest
+from deployrt.compat.inner.model import FastDeployMethods
 from deployrt.errors import InputError, OptionError
 from deployrt.log import warn_once
 from deployrt.ops.image.preprocessing import Preprocessing
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option import RuntimeOption
 from deployrt.report import Report
+from deployrt.results.detection import DetectionResult
 from deployrt.runtime.core import Runtime, own_copy
 from deployrt.runtime.network import Network
-from deployrt.vision.detection.legacy import FastDeployMethods
 from deployrt.vision.pipeline import open_pipeline
 from deployrt.vision.pipeline.inputs import Inputs
-from deployrt.vision.result import DetectionResult
-from deployrt.vision.spec import DetectorSpec
+from deployrt.vision.pipeline.spec import ModelSpec
 
 Self = TypeVar("Self", bound="Detector")
 
@@ -33,17 +33,17 @@ class Detector(FastDeployMethods):
     also be a GPU array. The thresholds, where given, replace the model's own for that call.
     """
 
-    def __init__(self, spec: DetectorSpec, option: RuntimeOption | None = None) -> None:
-        request = LoadRequest(spec.model, own_copy(option), Inputs(spec).ranges())
+    def __init__(self, spec: ModelSpec, option: RuntimeOption | None = None) -> None:
+        request = LoadRequest(spec.store, own_copy(option), Inputs(spec).ranges())
         self._attach(spec, Network(request))
 
     @classmethod
-    def from_spec(cls: type[Self], spec: DetectorSpec, option: RuntimeOption | None = None) -> Self:
+    def from_spec(cls: type[Self], spec: ModelSpec, option: RuntimeOption | None = None) -> Self:
         model = cls.__new__(cls)
         Detector.__init__(model, spec, option)
         return model
 
-    def _attach(self, spec: DetectorSpec, network: Network) -> None:
+    def _attach(self, spec: ModelSpec, network: Network) -> None:
         try:
             self._pipeline = open_pipeline(spec, network)
         except BaseException:
@@ -99,17 +99,17 @@ class Detector(FastDeployMethods):
 
     def _settings(self, conf: float | None, iou: float | None) -> NmsSettings:
         if conf is None and iou is None:
-            return self.spec.nms
+            return self.spec.settings
         for name, value in (("conf_threshold", conf), ("nms_iou_threshold", iou)):
             if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= 1):
                 raise OptionError(f"{name} must be a number from 0 to 1, not {value!r}")
-        name, nms = self.spec.model.source.name, self.spec.nms
-        if iou is not None and (self.spec.head.is_final or nms.method != "hard"):
+        name, nms = self.spec.store.source.name, self.spec.settings
+        if iou is not None and (self.spec.decoder.is_final or nms.method != "hard"):
             reason = (
                 "matrix NMS has none" if nms.method == "matrix" else "deployrt runs no NMS for it"
             )
             warn_once(f"nms_iou_threshold has no effect on {name}: {reason}")
-        if self.spec.head.is_final and conf is not None and conf < nms.score_threshold:
+        if self.spec.decoder.is_final and conf is not None and conf < nms.score_threshold:
             warn_once(f"{name} applies its own score threshold, which conf_threshold cannot lower")
         return _with_thresholds(nms, conf, iou)
 
@@ -120,13 +120,13 @@ class Detector(FastDeployMethods):
 
     @property
     def nms(self) -> NmsSettings:
-        return self.spec.nms
+        return self.spec.settings
 
     @nms.setter
     def nms(self, settings: NmsSettings) -> None:
         if not isinstance(settings, NmsSettings):
             raise OptionError("Set nms to dataclasses.replace(model.nms, ...)")
-        self.spec = replace(self.spec, nms=settings)
+        self.spec = replace(self.spec, settings=settings)
 
     @property
     def preprocessing(self) -> Preprocessing:
@@ -189,7 +189,7 @@ class Detector(FastDeployMethods):
         return type(self).from_spec, (self.spec, self.runtime_option)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.spec.model.source.name} on {self.runtime.backend}>"
+        return f"<{type(self).__name__} {self.spec.store.source.name} on {self.runtime.backend}>"
 
 
 @lru_cache(maxsize=64)

@@ -2,14 +2,14 @@
 
 from types import SimpleNamespace
 
-from deployrt.compat import features
-from deployrt.compat.tensor import FDDataType, FDTensor, TensorInfo
+from deployrt.compat.inner.tensor import FDDataType, FDTensor, TensorInfo
+from deployrt.compat.outer import features
 from deployrt.log import set_logger
 from deployrt.option import Backend, Device, ModelFormat, RuntimeOption
+from deployrt.results.detection import DetectionResult, Mask
+from deployrt.results.drawing import vis_detection
 from deployrt.vision import detection
-from deployrt.vision.detection.base import Detector
-from deployrt.vision.drawing import vis_detection
-from deployrt.vision.result import DetectionResult, Mask
+from deployrt.vision.detection.model import Detector
 
 FastDeployModel = Detector
 visualize = SimpleNamespace(vis_detection=vis_detection)

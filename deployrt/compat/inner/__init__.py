@@ -1,0 +1,1 @@
+"""What our classes inherit or hand out for FastDeploy's programs."""

@@ -1,0 +1,1 @@
+"""FastDeploy's names that wrap our classes."""

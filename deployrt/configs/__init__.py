@@ -1,0 +1,1 @@
+"""Reading the text files that come with models and data sets."""

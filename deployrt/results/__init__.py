@@ -1,0 +1,1 @@
+"""What models give, and drawing and comparing it."""
