@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import xxhash
 
@@ -69,6 +69,12 @@ class ModelSource(ABC):
     """
 
     name: str  # Names the model in messages: usually its path.
+    format: ClassVar[str]  # Such as "onnx" or "paddle".
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files that it reads, the one that names it first. A buffer is no file."""
+        return ()
 
     @abstractmethod
     def fingerprint(self) -> str:

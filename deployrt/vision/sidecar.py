@@ -92,6 +92,8 @@ def sidecar_spec(
 class ExportedSource(OnnxSource):
     """An exported graph, up to the tensors that its head reads."""
 
+    format = "exported"
+
     def __init__(self, file: Path, outputs: tuple[str, ...]) -> None:
         super().__init__(file)
         self.outputs = outputs

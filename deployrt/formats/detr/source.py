@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 class DetrSource(ModelSource):
     """A folder with config.json and model.safetensors."""
 
+    format = "detr"
+
     def __init__(self, folder: Path | str) -> None:
         self.name, self.folder = str(folder), Path(folder).absolute()
         self.config = read_config(self.folder / CONFIG)
@@ -25,6 +27,10 @@ class DetrSource(ModelSource):
                 f"not load. Save the model again with a current transformers to get {WEIGHTS}."
             )
         check_model_file(self.folder / WEIGHTS)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.folder / WEIGHTS, self.folder / CONFIG
 
     def fingerprint(self) -> str:
         return content_digest([repr(self.config).encode(), self.folder / WEIGHTS])

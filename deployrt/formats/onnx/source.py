@@ -24,6 +24,8 @@ HOLDS_NMS = "deployrt.holds_nms"  # In the metadata of a network that keeps an N
 class OnnxSource(ModelSource):
     """NMS that paddle2onnx wrote, or that a TensorRT plugin runs, is cut off. Any other stays."""
 
+    format = "onnx"
+
     def __init__(self, file: Path | str | bytes) -> None:
         self.file: Path | bytes
         if isinstance(file, bytes):
@@ -34,11 +36,15 @@ class OnnxSource(ModelSource):
             check_model_file(Path(file))
             self.name, self.file = str(file), Path(file).absolute()
 
-    def fingerprint(self) -> str:
+    @property
+    def files(self) -> tuple[Path, ...]:
         if isinstance(self.file, bytes):
-            return content_digest([self.file])
+            return ()
         check_model_file(self.file)
-        return content_digest([self.file, *find_external_files(self.file)])
+        return (self.file, *find_external_files(self.file))
+
+    def fingerprint(self) -> str:
+        return content_digest(self.files or [self.file])
 
     def describe(self) -> NetworkInfo:
         from deployrt.formats.onnx.values import describe_model

@@ -32,6 +32,8 @@ class PaddleFiles(NamedTuple):
 class PaddleSource(ModelSource):
     """A program and its weights. It holds only their paths or bytes, so it pickles small."""
 
+    format = "paddle"
+
     def __init__(
         self, model_file: Path | str | bytes, params_file: Path | str | bytes | None = None
     ) -> None:
@@ -51,11 +53,17 @@ class PaddleSource(ModelSource):
         elif params_file:
             self._weights = Path(params_file).absolute()
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return tuple(part for part in self._parts() if isinstance(part, Path))
+
     def fingerprint(self) -> str:
-        weights = self._weights
-        if isinstance(weights, bytes) or weights.is_file():
-            return content_digest([self._program, weights])
-        return content_digest([self._program, *self._weight_files(self._read().program)])
+        return content_digest(self._parts())
+
+    def _parts(self) -> list[Path | bytes]:
+        if isinstance(self._weights, bytes) or self._weights.is_file():
+            return [self._program, self._weights]
+        return [self._program, *self._weight_files(self._read().program)]
 
     def describe(self) -> NetworkInfo:
         from deployrt.formats.paddle.nms_cut import cut_nms

@@ -36,6 +36,8 @@ class WtsSource(ModelSource):
     level, finest first. ``num_classes`` is only checked against the weights.
     """
 
+    format = "wts"
+
     def __init__(
         self,
         path: Path | str,
@@ -53,6 +55,10 @@ class WtsSource(ModelSource):
         self.activation = activation
         self.anchors = _as_anchors(anchors)
         self.num_classes = as_class_count(num_classes)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (self.path,)
 
     def fingerprint(self) -> str:
         overrides = [self.size, self.activation, self.anchors, self.num_classes]
