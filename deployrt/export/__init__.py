@@ -2,4 +2,4 @@
 
 from deployrt.lazy import lazy_exports
 
-__getattr__, __dir__, __all__ = lazy_exports(__name__, {".exporter": ["Export", "export_model"]})
+__getattr__, __dir__, __all__ = lazy_exports(__name__)

@@ -2,6 +2,4 @@
 
 from deployrt.lazy import lazy_exports
 
-__getattr__, __dir__, __all__ = lazy_exports(
-    __name__, {".files": ["predict_files"], ".session": ["ray_session"]}
-)
+__getattr__, __dir__, __all__ = lazy_exports(__name__)

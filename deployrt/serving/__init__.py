@@ -2,8 +2,4 @@
 
 from deployrt.lazy import lazy_exports
 
-__getattr__, __dir__, __all__ = lazy_exports(
-    __name__,
-    {".app": ["create_app"], ".limits": ["ServerLimits"]},
-    submodules=["handler", "server", "utils"],
-)
+__getattr__, __dir__, __all__ = lazy_exports(__name__)

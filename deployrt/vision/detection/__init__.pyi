@@ -1,0 +1,15 @@
+from deployrt.compat.inner.postprocessors import NMSOption as NMSOption
+from deployrt.compat.inner.postprocessors import PaddleDetPostprocessor as PaddleDetPostprocessor
+from deployrt.compat.inner.postprocessors import YOLOv5Postprocessor as YOLOv5Postprocessor
+from deployrt.compat.inner.postprocessors import YOLOv8Postprocessor as YOLOv8Postprocessor
+from deployrt.compat.inner.preprocessors import PaddleDetPreprocessor as PaddleDetPreprocessor
+from deployrt.compat.inner.preprocessors import YOLOv5Preprocessor as YOLOv5Preprocessor
+from deployrt.compat.inner.preprocessors import YOLOv8Preprocessor as YOLOv8Preprocessor
+from deployrt.vision.detection.detr import DETR as DETR
+from deployrt.vision.detection.paddledet import PPYOLO as PPYOLO
+from deployrt.vision.detection.paddledet import PPYOLOE as PPYOLOE
+from deployrt.vision.detection.paddledet import PaddleDetectionModel as PaddleDetectionModel
+from deployrt.vision.detection.paddledet import PicoDet as PicoDet
+from deployrt.vision.detection.paddledet import YOLOv3 as YOLOv3
+from deployrt.vision.detection.yolo import YOLOv5 as YOLOv5
+from deployrt.vision.detection.yolo import YOLOv8 as YOLOv8
