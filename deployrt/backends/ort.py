@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from deployrt.backends.base import Binding, DeviceSession, LoadRequest, Session
+from deployrt.cores import backend_threads
 from deployrt.cuda.devices import optional_driver
 from deployrt.cuda.driver import Driver, Stream
 from deployrt.errors import BackendError
@@ -100,9 +101,10 @@ def _create(
     chosen = request.option.ort_option
     options = ort.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
-    threads = chosen.intra_op_num_threads
-    options.intra_op_num_threads = max(threads if threads > 0 else request.option.cpu_thread_num, 0)
-    options.inter_op_num_threads = max(chosen.inter_op_num_threads, 0)
+    # Left to choose, it starts a thread for each core of the machine, and pins it there.
+    threads = max(request.option.cpu_thread_num, 0) or backend_threads()
+    options.intra_op_num_threads = max(chosen.intra_op_num_threads, 0) or threads
+    options.inter_op_num_threads = max(chosen.inter_op_num_threads, 0) or threads
     if chosen.graph_optimization_level >= 0:
         options.graph_optimization_level = ort.GraphOptimizationLevel(
             chosen.graph_optimization_level
