@@ -14,7 +14,7 @@ def parse_arguments(description: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--model_dir", "--model", help="default: download the official export")
     parser.add_argument("--image", default=sample_photo(), help="default: a bundled photo")
-    parser.add_argument("--device", type=str.lower, choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--device", type=str.lower, choices=["cpu", "gpu", "auto"], default="cpu")
     parser.add_argument(
         "--use_trt", type=str.lower, choices=["true", "false", "1", "0"], nargs="?", const="true"
     )
@@ -28,6 +28,8 @@ def build_option(args: argparse.Namespace) -> deployrt.RuntimeOption:
     option = deployrt.RuntimeOption()
     if args.device == "gpu":
         option.use_gpu()
+    elif args.device == "auto":
+        option.use_auto_device()
     if args.use_trt in ("true", "1"):
         option.use_trt_backend()
     return option

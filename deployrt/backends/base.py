@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -28,6 +28,9 @@ class LoadRequest:
     option: RuntimeOption
     # The shapes that the caller will feed, by input name, where it knows them.
     shapes: Mapping[str, ShapeRange] = field(default_factory=dict)
+    # Makes the inputs for a real photo, where the caller knows the preprocessing.
+    sample: Callable[[], dict[str, np.ndarray]] | None = field(default=None, compare=False)
+    plain: bool = False  # Load without optimisations, to judge a session that has them.
 
     def onnx(
         self, half: bool = False, lower_ops: tuple[str, ...] = (), channels_last: bool = False

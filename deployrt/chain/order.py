@@ -5,47 +5,38 @@ from __future__ import annotations
 import copy
 import importlib
 from dataclasses import dataclass
+from types import ModuleType
 
 from deployrt.backends.base import LoadRequest, Session
 from deployrt.errors import OptionError
 from deployrt.option import Backend, Device, RuntimeOption
+from deployrt.option.table import BACKENDS, BackendRow
 
 
 @dataclass(frozen=True)
-class Candidate:
-    name: str
-    backend: Backend
-    device: Device
-    module: str
-    extra: str | None
+class Candidate(BackendRow):
+    """A row of the table of backends, with the means to start it."""
 
     def pin(self, option: RuntimeOption) -> RuntimeOption:
         """A copy of ``option`` that allows this backend alone."""
         pinned = copy.deepcopy(option)
         pinned.backend, pinned.device, pinned.strict = self.backend, self.device, True
+        pinned.gpu_optional = pinned.trt_option.build_in_background = False
         return pinned
 
     def probe(self) -> str:
         """The library's version. Raises ``BackendError`` if it cannot run here at all."""
-        return str(importlib.import_module(self.module).probe(self.device == Device.GPU))
+        return str(self._module().probe(self.device == Device.GPU))
 
     def load(self, request: LoadRequest) -> Session:
-        module = importlib.import_module(self.module)
-        session: Session = module.load(request, self.device == Device.GPU)
+        session: Session = self._module().load(request, self.device == Device.GPU)
         return session
 
+    def _module(self) -> ModuleType:
+        return importlib.import_module(f"deployrt.backends.{self.module}")
 
-CANDIDATES = {
-    name: Candidate(name, backend, device, f"deployrt.backends.{module}", extra)
-    for name, backend, device, module, extra in (
-        ("tensorrt", Backend.TRT, Device.GPU, "tensorrt", "tensorrt"),
-        ("onnxruntime-cuda", Backend.ORT, Device.GPU, "ort", "onnxruntime-gpu"),
-        ("paddle-gpu", Backend.PDINFER, Device.GPU, "paddle", "paddle"),
-        ("openvino", Backend.OPENVINO, Device.CPU, "openvino", None),
-        ("onnxruntime", Backend.ORT, Device.CPU, "ort", "onnxruntime"),
-        ("paddle", Backend.PDINFER, Device.CPU, "paddle", "paddle"),
-    )
-}
+
+CANDIDATES = {row.name: Candidate(**vars(row)) for row in BACKENDS}
 
 
 def candidates_for(option: RuntimeOption) -> list[Candidate]:

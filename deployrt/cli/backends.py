@@ -12,7 +12,8 @@ from deployrt.option import Backend, Device, RuntimeOption
 
 def asked_candidates(args: argparse.Namespace, option: RuntimeOption) -> list[Candidate]:
     """All the backends, unless the arguments name a device or a backend."""
-    any_device = args.device is None and option.device == Device.CPU and args.backend == "auto"
+    unnamed = args.device is None and option.device == Device.CPU and args.backend == "auto"
+    any_device = unnamed or option.gpu_optional
     return [
         candidate
         for candidate in CANDIDATES.values()

@@ -10,6 +10,7 @@ from enum import IntEnum
 from deployrt import errors
 from deployrt.log import warn_once
 from deployrt.option import Backend, Device, RuntimeOption
+from deployrt.option.table import BACKENDS, BackendRow
 
 
 class ExitCode(IntEnum):
@@ -33,18 +34,21 @@ _EXIT_CODES = {
     errors.DownloadError: ExitCode.DOWNLOAD_FAILED,
 }
 
-# Each name's backend, and its device where the name implies one.
+
+def _implied_device(row: BackendRow) -> Device | None:
+    """None for a name such as ``paddle``, which ``--device gpu`` turns into its GPU twin."""
+    has_twin = any(other.backend == row.backend and other is not row for other in BACKENDS)
+    return None if has_twin and row.device == Device.CPU else row.device
+
+
 _BACKENDS: dict[str, tuple[Backend, Device | None]] = {
     "auto": (Backend.UNKOWN, None),
     "fastest": (Backend.UNKOWN, Device.CPU),
-    "tensorrt": (Backend.TRT, Device.GPU),
-    "trt": (Backend.TRT, Device.GPU),
-    "onnxruntime-cuda": (Backend.ORT, Device.GPU),
-    "paddle-gpu": (Backend.PDINFER, Device.GPU),
-    "openvino": (Backend.OPENVINO, Device.CPU),
-    "onnxruntime": (Backend.ORT, None),
-    "ort": (Backend.ORT, None),
-    "paddle": (Backend.PDINFER, None),
+    **{
+        name: (row.backend, _implied_device(row))
+        for row in BACKENDS
+        for name in (row.name, *row.aliases)
+    },
 }
 _TRUTHS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "0"), False
@@ -62,7 +66,11 @@ def exit_code_for(error: Exception) -> ExitCode:
 def add_runtime_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the arguments that ``option_from`` reads."""
     group = parser.add_argument_group("where the model runs")
-    group.add_argument("--device", type=_device, help="cpu (default), gpu, or gpu:N")
+    group.add_argument(
+        "--device",
+        type=_device,
+        help="cpu (default), gpu, gpu:N, or auto: the GPU if one works, and otherwise the CPU",
+    )
     group.add_argument(
         *_TRT_FLAGS,
         type=_truth,
@@ -81,6 +89,11 @@ def add_runtime_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"the backend to try first: {', '.join(_BACKENDS)}. "
         "fastest times the CPU backends once for this model and remembers the winner",
     )
+    group.add_argument(
+        "--no-wait",
+        action="store_true",
+        help="answer on the next backend while TensorRT builds its engine; implies --use_trt",
+    )
     group.add_argument("--fp16", action="store_true", help="use half precision on the GPU")
     group.add_argument(
         "--strict", action="store_true", help="fail instead of falling back to another backend"
@@ -92,11 +105,14 @@ def option_from(args: argparse.Namespace) -> RuntimeOption:
     """The option that the arguments ask for. Contradictions are errors."""
     backend, implied_device = _BACKENDS[args.backend]
     asked_by = f"--backend {args.backend}"
-    if args.use_trt:
+    if trt_flag := (args.use_trt and "--use_trt") or (args.no_wait and "--no-wait"):
         if args.backend != "auto" and backend != Backend.TRT:
-            raise errors.OptionError(f"--use_trt contradicts {asked_by}. Give one of them.")
-        backend, implied_device, asked_by = Backend.TRT, Device.GPU, "--use_trt"
+            raise errors.OptionError(f"{trt_flag} contradicts {asked_by}. Give one of them.")
+        backend, implied_device, asked_by = Backend.TRT, Device.GPU, trt_flag
     device, device_id = args.device or (implied_device or Device.CPU, 0)
+    is_auto = device is None
+    if device is None:
+        device = Device.GPU if implied_device is None else implied_device
     if implied_device is not None and implied_device != device:
         raise errors.OptionError(
             f"{asked_by} runs on the {implied_device.name}, which contradicts "
@@ -106,6 +122,8 @@ def option_from(args: argparse.Namespace) -> RuntimeOption:
         warn_once("--fp16 is for the GPU. On the CPU a model runs in FP32; add --device gpu.")
     option = RuntimeOption()
     option.backend, option.device, option.device_id = backend, device, device_id
+    option.gpu_optional = is_auto and device == Device.GPU
+    option.trt_option.build_in_background = args.no_wait
     option.strict = args.strict
     option.pick_fastest = args.backend == "fastest"
     option.cpu_thread_num = args.threads or -1
@@ -145,8 +163,11 @@ def _truth(text: str) -> bool:
     return _TRUTHS[text.lower()]
 
 
-def _device(text: str) -> tuple[Device, int]:
+def _device(text: str) -> tuple[Device | None, int]:
+    """``None`` stands for auto."""
+    if text.lower() == "auto":
+        return None, 0
     match = re.fullmatch(r"cpu|(gpu|cuda)(?::(\d+))?", text.lower())
     if not match:
-        raise argparse.ArgumentTypeError(f"expected cpu, gpu or gpu:N, not {text!r}")
+        raise argparse.ArgumentTypeError(f"expected auto, cpu, gpu or gpu:N, not {text!r}")
     return Device.GPU if match[1] else Device.CPU, int(match[2] or 0)

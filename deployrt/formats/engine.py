@@ -23,10 +23,16 @@ def _has_header(start: bytes) -> bool:
 
 
 class EngineSource(ModelSource):
-    def __init__(self, path: Path, device_id: int = 0) -> None:
+    # Describing an engine loads it, which only the GPU that it was built for can do.
+    _device_id, _cuda_driver = 0, "auto"
+
+    def __init__(self, path: Path) -> None:
         check_model_file(path)
         self.name = str(path)
-        self._path, self._device_id = path, device_id
+        self._path = path
+
+    def use_gpu(self, device_id: int, cuda_driver: str) -> None:
+        self._device_id, self._cuda_driver = device_id, cuda_driver
 
     def fingerprint(self) -> str:
         return content_digest([self._path])
@@ -56,7 +62,7 @@ class EngineSource(ModelSource):
 
         header, plan = self.read()
         library = load_tensorrt()
-        with open_driver(self._device_id):
+        with open_driver(self._device_id, self._cuda_driver):
             engine, runtime = library.deserialize(plan)
             inputs, outputs = library.tensors(engine)
             del engine, runtime

@@ -32,6 +32,8 @@ class TrtOption(Checked):
     shapes: dict[str, ShapeRange] = field(default_factory=dict)
     # None until the user asks for batches: an engine for one image is the fastest at one image.
     requested_batch_size: int | None = checked(None, optional(whole(1)))
+    # Answer on the next backend until the engine is built.
+    build_in_background: bool = checked(False, flag)
 
     @property
     def max_batch_size(self) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import field, fields
 from enum import IntEnum
 from numbers import Integral
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from deployrt.errors import OptionError
 from deployrt.log import say_ignored
@@ -25,11 +25,13 @@ class Checked:
     __dataclass_fields__: ClassVar[dict[str, Any]]
     prefix: ClassVar[str] = ""
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        known = self.__dataclass_fields__.get(name)
-        if known is not None and "check" in known.metadata:
-            value = known.metadata["check"](self.prefix + name, value)
-        object.__setattr__(self, name, value)
+    if not TYPE_CHECKING:  # It would make type checkers accept any misspelt field.
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            known = self.__dataclass_fields__.get(name)
+            if known is not None and "check" in known.metadata:
+                value = known.metadata["check"](self.prefix + name, value)
+            object.__setattr__(self, name, value)
 
     def __copy__(self: T) -> T:
         # A shallow copy would share its sub-options with the original.

@@ -13,11 +13,13 @@ from deployrt.option.checks import (
     flag,
     nested,
     one_of,
+    optional,
     path,
     path_or_buffer,
     supported,
     whole,
 )
+from deployrt.option.table import BACKENDS
 
 
 @dataclass(slots=True)
@@ -34,8 +36,7 @@ class OptionFields(Checked):
     device: Device = checked(Device.CPU, supported(Device.CPU, Device.GPU))
     device_id: int = checked(0, whole(0))
     backend: Backend = checked(
-        Backend.UNKOWN,
-        supported(Backend.UNKOWN, Backend.ORT, Backend.TRT, Backend.PDINFER, Backend.OPENVINO),
+        Backend.UNKOWN, supported(Backend.UNKOWN, *sorted({row.backend for row in BACKENDS}))
     )
     cpu_thread_num: int = checked(-1, whole(-1))  # Below 1, the backend chooses.
     # Raise instead of moving down the chain when the requested backend or device fails.
@@ -58,6 +59,10 @@ class OptionFields(Checked):
     paddle_infer_option: PaddleInferOption = nested(PaddleInferOption)
     openvino_option: OpenVinoOption = nested(OpenVinoOption)
     profiling: ProfileOption = nested(ProfileOption)
+
+    # Options pickle by position, so new fields come last.
+    gpu_optional: bool = checked(False, flag)  # Where no GPU works, the CPU is no downgrade.
+    cache_limit: int | None = checked(None, optional(whole(0, 2**63 - 1)))  # In bytes.
 
     def __repr__(self) -> str:
         values = {known.name: getattr(self, known.name) for known in fields(self)}

@@ -1,47 +1,21 @@
-"""FastDeploy's option setters, over the plain fields."""
+"""The option that users fill in."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from pathlib import Path
 
+from deployrt.cache import Cache, cache_root
+from deployrt.compat.inner.option import FastDeploySetters
 from deployrt.enums import Backend, Device, ModelFormat
-from deployrt.errors import OptionError
-from deployrt.log import say_ignored, warn_once
 from deployrt.option.checks import path
-from deployrt.option.fields import OptionFields, ProfileOption
-
-_NO_LITE = "there is no Paddle Lite backend"
+from deployrt.option.fields import OptionFields
 
 
-def _refused(what: str) -> Callable[..., NoReturn]:
-    def setter(*args: Any, **kwargs: Any) -> NoReturn:
-        raise OptionError(
-            f"deployrt does not support {what}. It runs on CPUs (use_cpu) and NVIDIA GPUs "
-            "(use_gpu), through TensorRT, ONNX Runtime, OpenVINO or Paddle Inference."
-        )
-
-    return setter
-
-
-def _ignored(name: str, why: str) -> Callable[..., None]:
-    return lambda *args, **kwargs: say_ignored(name, why)
-
-
-class _AbsentOptions:
-    """The sub-option of a backend that deployrt lacks. It takes any setting and keeps none."""
-
-    def __init__(self, name: str, why: str) -> None:
-        say_ignored(name, why)
-
-
-class RuntimeOption(OptionFields):
+class RuntimeOption(OptionFields, FastDeploySetters):
     """Says where and how a model runs. A model copies it when it loads."""
 
     __slots__ = ()
-
-    # The model
 
     def set_model_path(
         self,
@@ -53,57 +27,17 @@ class RuntimeOption(OptionFields):
         self.model_format = model_format
         self.model_file, self.params_file = files
 
-    def set_model_buffer(
-        self,
-        model_buffer: bytes,
-        params_buffer: bytes | str = "",
-        model_format: ModelFormat = ModelFormat.PADDLE,
-    ) -> None:
-        """Give the content of the model's files instead of their paths."""
-        for buffer in (model_buffer, params_buffer or b""):
-            if not isinstance(buffer, bytes | bytearray | memoryview):
-                raise OptionError(
-                    f"set_model_buffer takes bytes, not {type(buffer).__name__}. "
-                    "Read the file in binary mode, or give its path to set_model_path."
-                )
-        self.model_format = model_format
-        self.model_file, self.params_file = model_buffer, params_buffer or ""
-
-    @property
-    def model_from_memory(self) -> bool:
-        return isinstance(self.model_file, bytes)
-
-    def set_encryption_key(self, encryption_key: str) -> NoReturn:
-        raise OptionError(
-            "deployrt does not read encrypted models. Decrypt them and call set_model_buffer."
-        )
-
-    # The device
-
     def use_cpu(self) -> None:
-        self.device = Device.CPU
+        self.device, self.gpu_optional = Device.CPU, False
 
     def use_gpu(self, device_id: int = 0) -> None:
         self.device_id = device_id
-        self.device = Device.GPU
+        self.device, self.gpu_optional = Device.GPU, False
 
-    def set_cpu_thread_num(self, thread_num: int = -1) -> None:
-        self.cpu_thread_num = thread_num
-
-    use_ascend = _refused("Ascend devices")
-    use_ipu = _refused("IPU devices")
-    use_kunlunxin = _refused("KunlunXin devices")
-    use_rknpu2 = _refused("RKNPU devices")
-    use_sophgo = _refused("Sophgo devices")
-
-    enable_pinned_memory = _ignored("enable_pinned_memory", "it pins its own buffers as needed")
-    disable_pinned_memory = _ignored("disable_pinned_memory", "it pins its own buffers as needed")
-    set_external_raw_stream = _ignored(
-        "set_external_raw_stream",
-        "it runs on its own CUDA streams, and each call returns when its work is done",
-    )
-
-    # The backend
+    def use_auto_device(self, device_id: int = 0) -> None:
+        """Use the GPU if it works, and otherwise the CPU, without a warning."""
+        self.use_gpu(device_id)
+        self.gpu_optional = True
 
     def use_trt_backend(self) -> None:
         self.backend = Backend.TRT
@@ -114,129 +48,14 @@ class RuntimeOption(OptionFields):
     def use_openvino_backend(self) -> None:
         self.backend = Backend.OPENVINO
 
-    def use_paddle_infer_backend(self) -> None:
+    def use_paddle_backend(self) -> None:
         self.backend = Backend.PDINFER
-
-    use_paddle_backend = use_paddle_infer_backend
-    use_lite_backend = use_paddle_lite_backend = _refused("the Paddle Lite backend")
-    use_poros_backend = _refused("the Poros backend")
-
-    def enable_valid_backend_check(self) -> None:
-        """Always on: a backend must pass a real inference before it is used."""
-
-    disable_valid_backend_check = _ignored(
-        "disable_valid_backend_check", "any backend may try any model, and a real run decides"
-    )
-
-    # Profiling
-
-    def enable_profiling(
-        self, inclue_h2d_d2h: bool = False, repeat: int = 100, warmup: int = 50
-    ) -> None:
-        """Make ``get_profile_time`` measure. The first argument has FastDeploy's spelling."""
-        self.profiling = ProfileOption(True, repeat, warmup)
-        if inclue_h2d_d2h:
-            say_ignored("inclue_h2d_d2h", "deployrt bench times each stage")
-
-    def disable_profiling(self) -> None:
-        self.profiling.enabled = False
-
-    # Older spellings of trt_option
 
     def enable_trt_fp16(self) -> None:
         self.trt_option.enable_fp16 = True
 
-    def disable_trt_fp16(self) -> None:
-        self.trt_option.enable_fp16 = False
-
-    def set_trt_cache_file(self, cache_file_path: str | os.PathLike[str]) -> None:
-        self.trt_option.serialize_file = path("cache_file_path", cache_file_path)
-
-    def set_trt_max_workspace_size(self, trt_max_workspace_size: int) -> None:
-        self.trt_option.max_workspace_size = trt_max_workspace_size
-
-    def set_trt_max_batch_size(self, trt_max_batch_size: int) -> None:
-        self.trt_option.max_batch_size = trt_max_batch_size
-
-    def set_trt_input_shape(
-        self,
-        tensor_name: str,
-        min_shape: Sequence[int],
-        opt_shape: Sequence[int] | None = None,
-        max_shape: Sequence[int] | None = None,
-    ) -> None:
-        self.trt_option.set_shape(tensor_name, min_shape, opt_shape, max_shape)
-
-    def set_trt_input_data(
-        self,
-        tensor_name: str,
-        min_input_data: Any,
-        opt_input_data: Any = None,
-        max_input_data: Any = None,
-    ) -> None:
-        self.trt_option.set_input_data(tensor_name, min_input_data, opt_input_data, max_input_data)
-
-    # Older spellings of paddle_infer_option
-
-    def enable_paddle_to_trt(self) -> None:
-        warn_once(
-            "enable_paddle_to_trt chooses deployrt's TensorRT backend, which needs no Paddle."
-        )
-        self.use_trt_backend()
-
-    def enable_paddle_trt_collect_shape(self) -> None:
-        self.paddle_infer_option.collect_trt_shape = True
-
-    def disable_paddle_trt_collect_shape(self) -> None:
-        self.paddle_infer_option.collect_trt_shape = False
-
-    def disable_paddle_trt_ops(self, ops: Sequence[str]) -> None:
-        self.paddle_infer_option.disable_trt_ops(ops)
-
-    def enable_paddle_log_info(self) -> None:
-        self.paddle_infer_option.enable_log_info = True
-
-    def disable_paddle_log_info(self) -> None:
-        self.paddle_infer_option.enable_log_info = False
-
-    def set_paddle_mkldnn(self, use_mkldnn: bool = True) -> None:
-        self.paddle_infer_option.enable_mkldnn = use_mkldnn
-
-    def set_paddle_mkldnn_cache_size(self, cache_size: int) -> None:
-        self.paddle_infer_option.mkldnn_cache_size = cache_size
-
-    def delete_paddle_backend_pass(self, pass_name: str) -> None:
-        self.paddle_infer_option.delete_pass(pass_name)
-
-    def set_ipu_config(self, *args: Any, **kwargs: Any) -> None:
-        self.paddle_infer_option.set_ipu_config(*args, **kwargs)
-
-    # Older spellings of ort_option and openvino_option
-
-    def set_ort_graph_opt_level(self, level: int = -1) -> None:
-        self.ort_option.graph_optimization_level = level
-
-    def set_openvino_device(self, name: str = "CPU") -> None:
-        self.openvino_option.set_device(name)
-
-    def set_openvino_shape_info(self, shape_info: Mapping[str, Sequence[int]]) -> None:
-        self.openvino_option.set_shape_info(shape_info)
-
-    def set_openvino_cpu_operators(self, operators: Sequence[str]) -> None:
-        self.openvino_option.set_cpu_operators(operators)
-
-    # Settings of absent backends. Programs often set them whichever backend they choose.
-
-    @property
-    def paddle_lite_option(self) -> Any:
-        return _AbsentOptions("paddle_lite_option", _NO_LITE)
-
-    @property
-    def poros_option(self) -> Any:
-        return _AbsentOptions("poros_option", "there is no Poros backend")
-
-    enable_lite_fp16 = disable_lite_fp16 = _ignored("paddle_lite_option", _NO_LITE)
-    set_lite_power_mode = set_lite_model_cache_dir = enable_lite_fp16
-    set_lite_context_properties = set_lite_dynamic_shape_info = enable_lite_fp16
-    set_lite_subgraph_partition_path = set_lite_subgraph_partition_config_buffer = enable_lite_fp16
-    set_lite_mixed_precision_quantization_config_path = enable_lite_fp16
+    def open_cache(self) -> Cache:
+        """The cache that ``use_cache`` and ``cache_dir`` choose."""
+        if not self.use_cache:
+            return Cache(None)
+        return Cache(Path(self.cache_dir).expanduser() if self.cache_dir else cache_root())

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from deployrt.backends.base import LoadRequest
 from deployrt.compat.inner.runtime import FastDeployRuntimeMethods
+from deployrt.compat.inner.tensor import FDTensor
 from deployrt.errors import InputError, OptionError
 from deployrt.formats.open import open_source
 from deployrt.formats.store import ModelStore
@@ -31,6 +32,8 @@ def own_copy(option: RuntimeOption | None) -> RuntimeOption:
 
 class Runtime(FastDeployRuntimeMethods):
     """Runs the model that ``runtime_option`` names on the first backend that proves itself."""
+
+    option: RuntimeOption
 
     def __init__(self, runtime_option: RuntimeOption) -> None:
         option = own_copy(runtime_option)
@@ -58,6 +61,21 @@ class Runtime(FastDeployRuntimeMethods):
     @property
     def backend(self) -> str:
         return self.report.chosen.backend
+
+    @property
+    def runtime_option(self) -> RuntimeOption:
+        return self.option
+
+    def infer(self, data: Mapping[str, Any] | Sequence[FDTensor]) -> list[Any]:
+        """Run arrays by input name, and return the model's own outputs in order.
+
+        ``FDTensor`` inputs, in a dict or a list, give ``FDTensor`` outputs.
+        """
+        feeds = self._by_name(data)
+        arrays = self.run(feeds)
+        if self.option.profiling.enabled:
+            self._profiled_feeds = feeds
+        return self._like_inputs(arrays, feeds)
 
     def run(self, data: Mapping[str, Any]) -> list[np.ndarray]:
         """Run arrays by input name. Returns the model's own outputs, in order."""

@@ -7,45 +7,40 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
 from statistics import fmean
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
 from deployrt.compat.inner.tensor import FDTensor, TensorInfo
 from deployrt.errors import InputError, OptionError
 from deployrt.log import warn_once
-from deployrt.option import RuntimeOption
 from deployrt.tensors import TensorSpec
+
+
+class _Profiled(Protocol):
+    @property
+    def profiling(self) -> Any: ...
 
 
 class FastDeployRuntimeMethods:
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
-    option: RuntimeOption
+    option: _Profiled
     run: Callable[[Any], list[np.ndarray]]
+    infer: Callable[..., list[Any]]
     _profiled_feeds: Mapping[str, Any] | None = None
 
-    def infer(self, data: Mapping[str, Any] | Sequence[FDTensor]) -> list[Any]:
-        """Run arrays by input name, and return the model's own outputs in order.
+    def _by_name(self, data: Any) -> Any:
+        """FastDeploy also takes a list of tensors, which need no names."""
+        if not (isinstance(data, list) and all(isinstance(tensor, FDTensor) for tensor in data)):
+            return data
+        names = [spec.name for spec in self.inputs] + [""] * len(data)
+        return {tensor.name or names[place]: tensor for place, tensor in enumerate(data)}
 
-        ``FDTensor`` inputs, in a dict or a list, give ``FDTensor`` outputs.
-        """
-        if isinstance(data, list) and all(isinstance(tensor, FDTensor) for tensor in data):
-            names = [spec.name for spec in self.inputs] + [""] * len(data)
-            data = {tensor.name or names[place]: tensor for place, tensor in enumerate(data)}
-        arrays = self.run(data)
-        assert isinstance(data, Mapping)
-        if self.option.profiling.enabled:
-            self._profiled_feeds = data
-        if any(isinstance(value, FDTensor) for value in data.values()):
-            return [
-                FDTensor(one, spec.name) for one, spec in zip(arrays, self.outputs, strict=True)
-            ]
-        return arrays
-
-    @property
-    def runtime_option(self) -> RuntimeOption:
-        return self.option
+    def _like_inputs(self, arrays: list[np.ndarray], feeds: Mapping[str, Any]) -> list[Any]:
+        if not any(isinstance(value, FDTensor) for value in feeds.values()):
+            return arrays
+        return [FDTensor(one, spec.name) for one, spec in zip(arrays, self.outputs, strict=True)]
 
     def num_inputs(self) -> int:
         return len(self.inputs)
@@ -111,7 +106,7 @@ class FastDeployRuntimeMethods:
         raise OptionError("compile is for FastDeploy's Poros backend only. Call infer.")
 
 
-def profile(option: RuntimeOption, timed: Callable[[], float]) -> float:
+def profile(option: _Profiled, timed: Callable[[], float]) -> float:
     """The mean of ``timed()`` after its warm-up. Without profiling it is 0, as in FastDeploy."""
     settings = option.profiling
     if not settings.enabled:
