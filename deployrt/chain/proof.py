@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from deployrt.backends.base import LoadRequest, Session
+from deployrt.chain.order import Candidate
 from deployrt.errors import BackendError
 from deployrt.tensors import Shape, TensorSpec
 
@@ -14,7 +15,9 @@ from deployrt.tensors import Shape, TensorSpec
 _GUESSED_SIZES = (256, 224, 3)
 
 
-def prove(session: Session, request: LoadRequest) -> dict[str, np.ndarray]:
+def prove(
+    session: Session, request: LoadRequest, candidate: Candidate | None = None
+) -> dict[str, np.ndarray]:
     """Run one inference and check that its outputs make sense. Returns the inputs it used."""
     specs = request.store.info.inputs
     ranges = {**request.option.trt_option.shapes, **(session.ranges or request.shapes)}

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 
 import onnx_ir as ir
 from onnx_ir.passes import common
 
 from deployrt.errors import ModelError
 from deployrt.graph.constant_channels import separate_constant_channels
-from deployrt.graph.editing import find_schema, fresh_name, input_at, opset_of, schema_of
+from deployrt.graph.editing import find_schema, fresh_name, input_at, is_op, opset_of, schema_of
 from deployrt.graph.fold_constants import fold_constants
 from deployrt.graph.fold_into_conv import fold_into_conv
 from deployrt.graph.fold_shuffles import fold_shuffles
@@ -21,6 +22,7 @@ from deployrt.graph.precision import FLOAT32_NODES_KEY, float32_nodes
 from deployrt.graph.remove_no_ops import remove_no_ops
 from deployrt.graph.target import Target
 
+_LAST_OPSET_OF_OLD_MODES = 19
 _remove_dead_nodes = common.RemoveUnusedNodesPass()
 
 
@@ -31,6 +33,9 @@ def adapt(model: ir.Model, target: Target) -> ir.Model:
     _simplify(model)
 
     changed = lower_ops(model, _missing_ops(model, target), target.channels_last)
+    if target.old_sampler_modes and _has_new_sampler_modes(model, target):
+        target = replace(target, max_opset=_LAST_OPSET_OF_OLD_MODES)
+        changed |= lower_ops(model, _missing_ops(model, target), target.channels_last)
     needed = needed_opset(model)
     changed |= convert_opset(model, min(needed, target.max_opset or needed))
     if changed:
@@ -93,6 +98,12 @@ def _simplify(model: ir.Model) -> None:
     fold_constants(model)
     remove_no_ops(model)
     _remove_dead_nodes(model)
+
+
+def _has_new_sampler_modes(model: ir.Model, target: Target) -> bool:
+    opset = min(opset_of(model), target.max_opset or opset_of(model))
+    nodes = model.graph.all_nodes() if opset > _LAST_OPSET_OF_OLD_MODES else ()
+    return any(is_op(node, "GridSample") for node in nodes)
 
 
 def _missing_ops(model: ir.Model, target: Target) -> set[str]:

@@ -23,3 +23,6 @@ class Target:
     input_shapes: tuple[tuple[str, Shape], ...] = ()
     # The consumer keeps each pixel's channels together, so avoid steps that part or reorder them.
     channels_last: bool = False
+    # The consumer misreads the names that GridSample's modes have had since opset 20. So a graph
+    # with a GridSample stops at opset 19.
+    old_sampler_modes: bool = False

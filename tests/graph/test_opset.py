@@ -110,3 +110,15 @@ def test_what_an_opset_cannot_express_is_named(body, cause):
 def test_opsets_before_13_are_refused():
     with pytest.raises(UnsupportedModelError, match="opset 17 to 11"):
         adapted(graph_of("y = Relu(x)", 17), max_opset=11)
+
+
+@pytest.mark.parametrize(("mode", "old_name"), [("linear", "bilinear"), ("cubic", "bicubic")])
+def test_only_a_graph_with_a_sampler_is_held_to_the_old_names_of_modes(mode, old_name):
+    head = "(float[1,2,5,5] x, float[1,3,3,2] grid) => (float[1,2,?,?] y)"
+    proto = parse(f'{head} {{s = GridSample<mode="{mode}">(x, grid) y = Gelu(s)}}', 20)
+    model = adapted(proto, old_sampler_modes=True)
+    assert model.opset_imports[""] == 19
+    assert model.graph[0].attributes["mode"].value == old_name
+    assert_same_outputs(model, proto, {"x": noise(1, 2, 5, 5), "grid": noise(1, 3, 3, 2)})
+    other = adapted(parse(f"{head} {{y = Gelu(x)}}", 20), old_sampler_modes=True)
+    assert other.opset_imports[""] == 20
