@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from deployrt.configs.image_names import composed, find_files, find_names
 from deployrt.errors import InputError
 
 MAX_ANNOTATION_BYTES = 2 << 30  # COCO's train2017 file has 0.45 GiB.
@@ -67,6 +68,16 @@ class Annotations:
                 matches[label_id] = found[0]
         return matches
 
+    def image_paths(self, folder: Path) -> list[Path]:
+        """Every annotated image's file. A score over fewer would pass for the real one."""
+        return find_files([image.file_name for image in self.images.values()], folder, self.path)
+
+    def image_ids(self, paths: Sequence[Path]) -> dict[Path, Id]:
+        """The id of the annotated image that each file is."""
+        ids = list(self.images)
+        places = find_names(paths, [image.file_name for image in self.images.values()], self.path)
+        return {path: ids[place] for path, place in zip(paths, places, strict=True)}
+
 
 class NameIndex:
     """Finds class names as they are spelled or, failing that, as people also spell them."""
@@ -75,16 +86,16 @@ class NameIndex:
         self._exact: dict[str, list[int]] = {}
         self._loose: dict[str, list[int]] = {}
         for place, name in enumerate(names):
-            self._exact.setdefault(name, []).append(place)
+            self._exact.setdefault(composed(name), []).append(place)
             self._loose.setdefault(plain_name(name), []).append(place)
 
     def find(self, name: str) -> list[int]:
-        return self._exact.get(name) or self._loose.get(plain_name(name), [])
+        return self._exact.get(composed(name)) or self._loose.get(plain_name(name), [])
 
 
 def plain_name(name: str) -> str:
     """The same text for "Potted_Plant" and "potted plant", and for "sofa" and "couch"."""
-    joined = re.sub(r"[\s_-]+", "", name.casefold())
+    joined = re.sub(r"[\s_-]+", "", composed(composed(name).casefold()))
     return _SYNONYMS.get(joined, joined)
 
 

@@ -117,13 +117,7 @@ def eval_detection(
 
 def find_images(truth: Annotations, folder: Path) -> list[Path]:
     """Every annotated image's file. A score over fewer would pass for the real one."""
-    paths = [folder / image.file_name for image in truth.images.values()]
-    if missing := [path for path in paths if not os.path.isfile(path)]:
-        raise InputError(
-            f"{len(missing)} of the {len(paths)} images in {truth.path} are missing, such as "
-            f"{missing[0]}. Give the folder that its file names are relative to."
-        )
-    return paths
+    return truth.image_paths(folder)
 
 
 def match_classes(truth: Annotations, labels: Sequence[str]) -> dict[int, Id]:
