@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
-from numbers import Integral
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from deployrt.errors import InputError, OptionError
+from deployrt.errors import InputError
+from deployrt.results.agreement import Agreement, Tolerance
+from deployrt.results.base import Classes, Summary
+from deployrt.results.box_pairs import compare_rows
+from deployrt.results.names import class_name, label_ids_of
+
+if TYPE_CHECKING:
+    from deployrt.results.drawing import Pen
 
 # The row shape and type of each column.
 _COLUMNS = {
@@ -41,13 +48,6 @@ class DetectionResult:
     "a prediction was made". Ask ``if len(result):`` or ``if result.boxes:`` for detections.
     """
 
-    # Made on first use, by __getattr__: a frame that nobody reads as lists pays nothing for them.
-    boxes: list[list[float]]
-    scores: list[float]
-    label_ids: list[int]
-    rotated_boxes: list[list[float]]
-    masks: list[Any]
-
     contain_masks: bool = False
     names: Sequence[str] = ()  # The model's class names, by label id.
 
@@ -66,12 +66,26 @@ class DetectionResult:
         result.names = names
         return result
 
-    def __getattr__(self, name: str) -> list[Any]:
-        if name in _COLUMNS:
-            return vars(self).setdefault(name, self._arrays[name].tolist())
-        if name in ("rotated_boxes", "masks"):
-            return vars(self).setdefault(name, [])
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+    # Made on first use: a frame that nobody reads as lists pays nothing for them.
+    @cached_property
+    def boxes(self) -> list[list[float]]:
+        return self._arrays["boxes"].tolist()
+
+    @cached_property
+    def scores(self) -> list[float]:
+        return self._arrays["scores"].tolist()
+
+    @cached_property
+    def label_ids(self) -> list[int]:
+        return self._arrays["label_ids"].tolist()
+
+    @cached_property
+    def rotated_boxes(self) -> list[list[float]]:
+        return []
+
+    @cached_property
+    def masks(self) -> list[Any]:
+        return []
 
     @property
     def boxes_array(self) -> np.ndarray:
@@ -94,17 +108,63 @@ class DetectionResult:
         return [class_name(self.names, label) for label in self.label_ids_array.tolist()]
 
     def filter(
-        self, min_score: float | None = None, classes: Iterable[str | int] | str | int | None = None
+        self, min_score: float | None = None, classes: Classes | None = None
     ) -> DetectionResult:
         """The rows that score at least ``min_score`` and are of ``classes``, by name or id."""
         keep = np.ones(self._checked_length(), bool)
         if min_score is not None:
             keep &= self.scores_array >= np.float32(min_score)
         if classes is not None:
-            wanted = classes if isinstance(classes, Iterable) else [classes]
-            wanted = [wanted] if isinstance(wanted, str) else wanted
-            keep &= np.isin(self.label_ids_array, [i for one in wanted for i in self._ids(one)])
+            keep &= np.isin(self.label_ids_array, label_ids_of(classes, self.names))
         return self[keep]
+
+    def to_dict(self, tidy: bool = False) -> dict[str, Any]:
+        """Plain values for JSON. ``tidy`` rounds them, puts the best first and adds counts."""
+        rows = zip(self.class_names, self.label_ids, self.scores, self.boxes, strict=True)
+        found = [
+            {"class": name, "label_id": label, "score": score, "box": box}
+            for name, label, score, box in (_tidied(rows) if tidy else rows)
+        ]
+        counts = {"counts": Counter(row["class"] for row in found)} if tidy else {}
+        return {**counts, "detections": found}
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """``boxes``, ``scores`` and ``label_ids``, read-only."""
+        return {name: self._array(name) for name in _COLUMNS}
+
+    def summary(self) -> Summary:
+        def lines() -> Iterator[str]:
+            for row in self.to_dict(tidy=True)["detections"]:
+                yield f"{row['score']:.2f}  {row['class']}  {[round(one) for one in row['box']]}"
+
+        labels = self.label_ids_array[np.argsort(-self.scores_array, kind="stable")].tolist()
+        return Summary(Counter(class_name(self.names, label) for label in labels), lines())
+
+    def plot(self, image: Any) -> np.ndarray:
+        """A BGR copy of the image with the boxes, in lines and text that grow with the image."""
+        from deployrt.results.drawing import Pen, canvas_of
+
+        canvas = canvas_of(image)
+        return self[:]._draw(canvas, self.names, Pen.suiting(canvas))
+
+    def _draw(self, canvas: np.ndarray, names: Sequence[str], pen: Pen) -> np.ndarray:
+        from deployrt.results.drawing import draw_boxes
+
+        corners = self.rotated_boxes or self.boxes_array[:, [0, 1, 2, 1, 2, 3, 0, 3]]
+        outlines, masks = np.reshape(corners, (-1, 4, 2)), self.masks if self.contain_masks else []
+        draw_boxes(canvas, outlines, self.scores_array, self.label_ids_array, masks, names, pen)
+        return canvas
+
+    def compare(
+        self,
+        reference: DetectionResult,
+        tolerance: Tolerance,
+        loose: tuple[DetectionResult, DetectionResult],
+    ) -> Agreement:
+        found, expected, *candidates = (
+            np.column_stack(list(one.to_arrays().values())) for one in (self, reference, *loose)
+        )
+        return compare_rows(found, expected, candidates[0], candidates[1], tolerance)
 
     def __len__(self) -> int:
         return len(vars(self).get("scores", self._arrays["scores"]))
@@ -188,17 +248,7 @@ class DetectionResult:
             raise InputError(f"The result's lists differ in length: {lengths}")
         return len(self)
 
-    def _ids(self, wanted: Any) -> list[int]:
-        if isinstance(wanted, Integral):
-            return [int(wanted)]
-        ids = [label for label, name in enumerate(self.names) if name == wanted]
-        if not ids:
-            close = get_close_matches(str(wanted), self.names, n=1)
-            advice = f"Did you mean {close[0]!r}?" if close else "See result.names, or give an id."
-            raise OptionError(f"The model has no class named {wanted!r}. {advice}")
-        return ids
 
-
-def class_name(names: Sequence[str], label: int) -> str:
-    """The name of a class, or its id as text where there is none."""
-    return (str(names[label]) if 0 <= label < len(names) else "") or str(label)
+def _tidied(rows: Iterator[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
+    for name, label, score, box in sorted(rows, key=lambda row: -row[2]):
+        yield name, label, round(score, 6), [round(value, 3) for value in box]

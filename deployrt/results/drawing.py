@@ -1,22 +1,19 @@
-"""Drawing detections on a copy of an image."""
+"""Drawing boxes and captions on an image."""
 
 from __future__ import annotations
 
 import colorsys
-import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from deployrt.configs.labels import read_labels
-from deployrt.errors import InputError
 from deployrt.log import warn_once
 from deployrt.media.images import to_bgr
 from deployrt.ops.image import values
 from deployrt.results import lettering
-from deployrt.results.detection import DetectionResult, class_name
+from deployrt.results.names import class_name
 
 MAX_NAME_LENGTH = 48  # A longer class name is cut in the picture.
 MAX_FONT_SIZE = 50.0
@@ -27,61 +24,70 @@ _FAR = 2**24  # Coordinates are clipped to this, which OpenCV can still draw.
 Colour = tuple[int, ...]
 
 
-def vis_detection(
-    im_data: Any,
-    det_result: DetectionResult,
-    labels: Sequence[str] | str | os.PathLike[str] = (),
-    score_threshold: float = 0.0,
-    line_size: int = 1,
-    font_size: float = 0.5,
-    font_color: Sequence[int] = (255, 255, 255),
-    font_thickness: int = 1,
-) -> np.ndarray:
-    """A BGR copy of the image, with the detections that score at least ``score_threshold``.
+class Pen(NamedTuple):
+    line_size: int
+    font_size: float  # 0 writes nothing.
+    font_color: Sequence[float]
+    font_thickness: int
 
-    ``labels`` is a list of class names or a file of them; without it the model's own are used.
-    """
-    if not isinstance(det_result, DetectionResult):
-        raise InputError(f"Expected one DetectionResult to draw, not {type(det_result).__name__}")
-    if isinstance(labels, str | os.PathLike):
-        labels = read_labels(labels) if labels else ()
-    names = labels if labels is not None and len(labels) else det_result.names
-    line_size = values.whole("line_size", line_size)
-    font_thickness = values.whole("font_thickness", font_thickness, most=255)
-    font_size = values.triple("font_size", font_size, 0, MAX_FONT_SIZE)[0]
-    text_colour = values.triple("font_color", font_color, 0, 255)
+    @classmethod
+    def checked(cls, line_size: Any, font_size: Any, font_color: Any, font_thickness: Any) -> Pen:
+        return cls(
+            values.whole("line_size", line_size),
+            values.triple("font_size", font_size, 0, MAX_FONT_SIZE)[0],
+            values.triple("font_color", font_color, 0, 255),
+            values.whole("font_thickness", font_thickness, most=255),
+        )
 
-    canvas = np.array(to_bgr(im_data), order="C")
-    shown = det_result.filter(min_score=score_threshold)
-    shown = shown[np.argsort(shown.scores_array, kind="stable")]  # The best end up on top.
+    @classmethod
+    def suiting(cls, canvas: np.ndarray) -> Pen:
+        """Lines and text that grow with the image."""
+        zoom = max((canvas.shape[0] * canvas.shape[1]) ** 0.5 / 600, 1.0)
+        return cls(round(2 * zoom), 0.5 * zoom, (255, 255, 255), round(zoom))
+
+
+def canvas_of(image: Any) -> np.ndarray:
+    """A BGR copy to draw on."""
+    return np.array(to_bgr(image), order="C")
+
+
+def draw_boxes(
+    canvas: np.ndarray,
+    outlines: np.ndarray,
+    scores: np.ndarray,
+    labels: np.ndarray,
+    masks: Sequence[Any],
+    names: Sequence[str],
+    pen: Pen,
+) -> None:
+    """``outlines`` are [K, 4, 2] corners in turn. There is a mask for each, or there are none."""
     captions = []
-    for row, (label, score) in enumerate(zip(shown.label_ids, shown.scores, strict=True)):
-        corners = _corners(shown, row)
-        if corners is None:
+    for row in np.argsort(scores, kind="stable"):  # The best end up on top.
+        if not np.isfinite(outlines[row]).all():
             continue
-        if shown.contain_masks and shown.masks:
-            _tint(canvas, shown.masks[row], corners, _colour(label))
-        cv2.polylines(canvas, [corners], True, _colour(label), line_size)
-        captions.append((label, score, corners))
-    for label, score, corners in captions if font_size else ():
-        ink = lettering.render(f"{_legible(names, label)} {score:.2f}", font_size, font_thickness)
-        _put_caption(canvas, ink, corners, _colour(label), text_colour)
-    return canvas
+        corners, label = np.rint(outlines[row].clip(-_FAR, _FAR)).astype(np.int32), int(labels[row])
+        if masks:
+            _tint(canvas, masks[row], corners, _colour(label))
+        cv2.polylines(canvas, [corners], True, _colour(label), pen.line_size)
+        captions.append((label, scores[row], corners))
+    for label, score, corners in captions if pen.font_size else ():
+        ink = _caption(names, label, score, pen)
+        _put_caption(canvas, ink, corners, _colour(label), pen.font_color)
 
 
-def annotate(image: Any, result: DetectionResult, score_threshold: float = 0.0) -> np.ndarray:
-    """Like ``vis_detection``, with lines and text that grow with the image."""
-    image = to_bgr(image)
-    height, width = image.shape[:2]
-    zoom = max((height * width) ** 0.5 / 600, 1.0)
-    return vis_detection(
-        image,
-        result,
-        score_threshold=score_threshold,
-        line_size=round(2 * zoom),
-        font_size=0.5 * zoom,
-        font_thickness=round(zoom),
-    )
+def _caption(names: Sequence[str], label: int, score: float, pen: Pen) -> np.ndarray:
+    text = f"{_legible(names, label)} {score:.2f}"
+    return lettering.render(text, pen.font_size, pen.font_thickness)
+
+
+def __getattr__(name: str) -> Any:
+    from deployrt.results import visualize
+
+    if name == "annotate":
+        return lambda image, result, score_threshold=0: result.filter(score_threshold).plot(image)
+    if name == "vis_detection":
+        return visualize.vis_detection
+    raise AttributeError(name)
 
 
 def _colour(label: int) -> Colour:
@@ -89,17 +95,6 @@ def _colour(label: int) -> Colour:
     hue = (0.6 + label * _GOLDEN_TURN) % 1
     brightness = 0.62 if 0.1 < hue < 0.53 else 0.9  # Yellow to cyan look lighter.
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.9, brightness)[::-1])
-
-
-def _corners(result: DetectionResult, row: int) -> np.ndarray | None:
-    if result.rotated_boxes:
-        points = np.reshape(result.rotated_boxes[row], (4, 2))
-    else:
-        x1, y1, x2, y2 = result.boxes[row]
-        points = np.array([(x1, y1), (x2, y1), (x2, y2), (x1, y2)])
-    if not np.isfinite(points).all():
-        return None
-    return np.rint(points.clip(-_FAR, _FAR)).astype(np.int32)
 
 
 def _legible(names: Sequence[str], label: int) -> str:

@@ -1,14 +1,21 @@
-"""Reading one image's detections from a network's outputs, on the CPU."""
+"""From a detector's outputs to its result."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, cast, get_args
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from numbers import Real
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 
-from deployrt.errors import ModelError
+from deployrt.backends.base import Binding
+from deployrt.cuda.driver import Driver
+from deployrt.errors import OptionError
+from deployrt.formats.source import NetworkInfo
+from deployrt.formats.store import ModelStore
+from deployrt.log import warn_once
 from deployrt.ops.image.plan import Size
 from deployrt.ops.nms import cpu
 from deployrt.ops.nms.candidates import (
@@ -18,22 +25,30 @@ from deployrt.ops.nms.candidates import (
     nan_scores_error,
     view_candidates,
 )
+from deployrt.ops.nms.cuda import DeviceNms, fixed_settings
+from deployrt.ops.nms.mapping import BoxMapping
 from deployrt.ops.nms.settings import NmsSettings
+from deployrt.results.detection import DetectionResult
+from deployrt.vision.detection.layouts import HostLayout, decode_levels, final_rows
+from deployrt.vision.pipeline.decoder import Decoder, Use
+from deployrt.vision.pipeline.picture import Picture
+from deployrt.vision.pipeline.spec import ModelSpec
 
+_DEFAULT_SCORES = {"show": 0.5, "verify": 0.25, "loose": 0.25}
+_LOOSE_SHARE = 0.8  # Of the score threshold.
 _CANDIDATE_LAYOUTS = get_args(CandidateLayout)
-# Outputs that need work on the host: no kernel reads them.
-HostLayout = Literal[
-    "levels",  # PicoDet without post-processing: scores [N, A, C] per level, then distributions.
-    "paddle_rows",  # Final [M, 6] of class, score, corners; then counts [N], if there are any.
-    "padded_rows",  # Final [N, K, 6] of corners, score, class, padded with zero scores.
-    "indexed_rows",  # Final [M, 7] of image, corners, class, score.
-    "counted",  # Final counts [N, 1], corners [N, K, 4], scores [N, K], classes [N, K].
-]
+# Other families' files hold no thresholds. Their defaults suit pictures, and would cut mAP short.
+_FAMILIES_WITH_THRESHOLDS = ("PaddleDetectionModel", "PPYOLO", "PPYOLOE", "PicoDet", "YOLOv3")
+_UNUSED_BY = {
+    "hard": ("post_threshold", "gaussian", "gaussian_sigma"),
+    "matrix": ("iou_threshold", "eta"),
+    "none": ("post_threshold", "gaussian", "gaussian_sigma", "iou_threshold", "eta", "normalized"),
+}
 
 
 @dataclass(frozen=True)
-class BoxDecoder:
-    """How to read a network's outputs."""
+class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
+    """How to read a detector's outputs."""
 
     layout: CandidateLayout | HostLayout
     outputs: tuple[str, ...]  # In the order that the layout lists them.
@@ -41,6 +56,8 @@ class BoxDecoder:
     space: Literal["image", "network", "unit"] = "image"
     clip: bool = False  # Clip the final boxes to the image.
     strides: tuple[int, ...] = ()  # Of each level, for "levels".
+
+    stage, title, fused_work = "nms", "NMS", "preprocessing and NMS"
 
     @property
     def candidates(self) -> CandidateLayout | None:
@@ -52,30 +69,123 @@ class BoxDecoder:
         """Whether the network has done its own NMS."""
         return self.layout != "levels" and self.layout not in _CANDIDATE_LAYOUTS
 
+    def decode(
+        self, outputs: Sequence[np.ndarray], index: int, picture: Picture, settings: NmsSettings
+    ) -> DetectionResult:
+        boxes, scores, labels = self._rows(outputs, index, picture.geometry.canvas, settings)
+        return DetectionResult.from_arrays(self.mapping(picture).apply(boxes), scores, labels)
 
-def decode(
-    head: BoxDecoder, outputs: Sequence[np.ndarray], image: int, canvas: Size, nms: NmsSettings
-) -> Rows:
-    if head.is_final:
-        boxes, scores, labels = _final_rows(head, outputs, image)
-        # Filler rows have a score of 0 or a class of -1.
-        real = (scores > max(np.float32(nms.score_threshold), 0)) & (labels >= 0)
-        return (
-            boxes[real].astype(np.float32),
-            scores[real].astype(np.float32),
-            labels[real].astype(np.int32),
+    def _rows(
+        self, outputs: Sequence[np.ndarray], image: int, canvas: Size, nms: NmsSettings
+    ) -> Rows:
+        if self.is_final:
+            boxes, scores, labels = final_rows(self.layout, outputs, image)
+            # Filler rows have a score of 0 or a class of -1.
+            real = (scores > max(np.float32(nms.score_threshold), 0)) & (labels >= 0)
+            return (
+                boxes[real].astype(np.float32),
+                scores[real].astype(np.float32),
+                labels[real].astype(np.int32),
+            )
+        if self.candidates:
+            candidates = view_candidates(self.candidates, outputs, image)
+            scored = outputs[-1][image]
+        else:
+            candidates = decode_levels(self.strides, [one[image] for one in outputs], canvas)
+            scored = candidates.scores
+        # The whole output is quickest to scan, but only NaN in its scores hides detections.
+        if scored.size and np.isnan(scored.max()) and _has_nan_scores(candidates):
+            raise nan_scores_error()
+        kept = cpu.nms(candidates, nms)
+        return kept.boxes, kept.scores, kept.labels
+
+    def mapping(self, picture: Picture) -> BoxMapping:
+        (height, width), geometry = picture.size, picture.geometry
+        clip_to = picture.size if self.clip else (0, 0)
+        if self.space == "network":
+            return BoxMapping(geometry.offset, geometry.scale_factor, clip_to)
+        scale = (1 / height, 1 / width) if self.space == "unit" else (1, 1)
+        return BoxMapping((0, 0), scale, clip_to)
+
+    def keywords(self, settings: NmsSettings) -> dict[str, float]:
+        return {
+            "conf_threshold": settings.score_threshold,
+            "nms_iou_threshold": settings.iou_threshold,
+        }
+
+    def settings_for(self, spec: ModelSpec, use: Use, given: Mapping[str, Any]) -> NmsSettings:
+        """For "score", ``max_boxes`` may be given too."""
+        spec.refuse_unknown(name for name in given if (use, name) != ("score", "max_boxes"))
+        nms, conf = spec.settings, given.get("conf_threshold", _DEFAULT_SCORES.get(use))
+        if use == "score":
+            if spec.family not in _FAMILIES_WITH_THRESHOLDS and spec.store.info.nms is None:
+                nms = replace(nms, score_threshold=0.01, iou_threshold=0.65, keep_top_k=100)
+            nms = replace(nms, keep_top_k=given.get("max_boxes", nms.keep_top_k))
+        nms = self.with_thresholds(spec, nms, conf, given.get("nms_iou_threshold"))
+        if use == "loose":
+            nms = replace(nms, method="none" if nms.method == "hard" else nms.method, keep_top_k=-1)
+            return _with_thresholds(nms, nms.score_threshold * _LOOSE_SHARE, None)
+        return nms
+
+    def with_thresholds(
+        self, spec: ModelSpec, nms: NmsSettings, conf: float | None, iou: float | None
+    ) -> NmsSettings:
+        for name, value in (("conf_threshold", conf), ("nms_iou_threshold", iou)):
+            if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= 1):
+                raise OptionError(f"{name} must be a number from 0 to 1, not {value!r}")
+        name = spec.store.source.name
+        if iou is not None and (self.is_final or nms.method != "hard"):
+            reason = (
+                "matrix NMS has none" if nms.method == "matrix" else "deployrt runs no NMS for it"
+            )
+            warn_once(f"nms_iou_threshold has no effect on {name}: {reason}")
+        if self.is_final and conf is not None and conf < nms.score_threshold:
+            warn_once(f"{name} applies its own score threshold, which conf_threshold cannot lower")
+        return _with_thresholds(nms, conf, iou)
+
+    def describe(self, settings: NmsSettings) -> dict[str, Any]:
+        return {
+            name: round(value, 6) if isinstance(value, float) else value
+            for name, value in asdict(settings).items()
+            if name not in _UNUSED_BY[settings.method]
+        }
+
+    def why_not_fused(self, info: NetworkInfo) -> str | None:
+        if self.candidates is None:
+            return "no GPU kernel reads its outputs"
+        if set(self.dtypes(info)) not in ({"float32"}, {"float16"}):
+            return "the GPU kernels lack its tensor types"
+        return None
+
+    def lane_key(self, settings: NmsSettings) -> Hashable:
+        return fixed_settings(settings)
+
+    def on_device(
+        self, driver: Driver, store: ModelStore, binding: Binding, settings: NmsSettings
+    ) -> _DeviceBoxes:
+        assert self.candidates is not None
+        outputs = [(binding.pointers[name], binding.shapes[name]) for name in self.outputs]
+        dtype, stream = np.dtype(self.dtypes(store.info)[0]), binding.stream
+        return _DeviceBoxes(
+            self, DeviceNms(driver, store.cache, stream, self.candidates, outputs, dtype, settings)
         )
-    if head.candidates:
-        candidates = view_candidates(head.candidates, outputs, image)
-        scored = outputs[-1][image]
-    else:
-        candidates = _decode_levels(head.strides, [output[image] for output in outputs], canvas)
-        scored = candidates.scores
-    # The whole output is quickest to scan, but only NaN in its scores hides detections.
-    if scored.size and np.isnan(scored.max()) and _has_nan_scores(candidates):
-        raise nan_scores_error()
-    kept = cpu.nms(candidates, nms)
-    return kept.boxes, kept.scores, kept.labels
+
+
+class _DeviceBoxes:
+    def __init__(self, decoder: BoxDecoder, nms: DeviceNms) -> None:
+        self._decoder, self._nms, self.block_size = decoder, nms, nms.block_size
+
+    def pack(self, address: int, settings: NmsSettings, pictures: Sequence[Picture]) -> bytes:
+        return self._nms.pack(address, settings, [self._decoder.mapping(one) for one in pictures])
+
+    def enqueue(self, address: int) -> None:
+        self._nms.enqueue(address)
+
+    def collect(self, pictures: Sequence[Picture], settings: NmsSettings) -> list[DetectionResult]:
+        return [DetectionResult.from_arrays(*rows) for rows in self._nms.collect(len(pictures))]
+
+    def close(self) -> None:
+        self._nms.close()
 
 
 def _has_nan_scores(candidates: Candidates) -> bool:
@@ -83,42 +193,10 @@ def _has_nan_scores(candidates: Candidates) -> bool:
     return any(part is not None and np.isnan(part).any() for part in parts)
 
 
-def _final_rows(head: BoxDecoder, outputs: Sequence[np.ndarray], image: int) -> Rows:
-    rows = outputs[0]
-    if head.layout == "counted":
-        count = int(rows[image].item())
-        boxes, scores, labels = (output[image, :count] for output in outputs[1:])
-        return boxes, scores.reshape(count), labels.reshape(count)
-    if head.layout == "padded_rows":
-        return rows[image, :, :4], rows[image, :, 4], rows[image, :, 5]
-    if head.layout == "indexed_rows":
-        rows = rows[rows[:, 0] == image]
-        return rows[:, 1:5], rows[:, 6], rows[:, 5]
-    if rows.size < 6:  # Old exports say "nothing" with a single -1.
-        rows = np.empty((0, 6), np.float32)
-    if len(outputs) > 1:
-        counts = outputs[1].reshape(-1)
-        rows = rows[counts[:image].sum() :][: counts[image]]
-    return rows[:, 2:], rows[:, 1], rows[:, 0]
-
-
-def _decode_levels(
-    strides: Sequence[int], outputs: Sequence[np.ndarray], canvas: Size
-) -> Candidates:
-    """Each cell of each level gives a distribution over distances to its box's four sides."""
-    scores, distributions = outputs[: len(strides)], outputs[len(strides) :]
-    boxes = []
-    for stride, logits in zip(strides, distributions, strict=True):
-        rows, columns = (-(-side // stride) for side in canvas)
-        if len(logits) != rows * columns:
-            raise ModelError(
-                f"A level has {len(logits)} cells, but stride {stride} on {canvas} gives "
-                f"{rows * columns}. Check fpn_stride in infer_cfg.yml."
-            )
-        logits = logits.reshape(len(logits), 4, -1).astype(np.float32)
-        weights = np.exp(logits - logits.max(axis=2, keepdims=True))
-        distances = weights @ np.arange(logits.shape[2], dtype=np.float32) / weights.sum(axis=2)
-        y, x = np.divmod(np.arange(rows * columns, dtype=np.float32), columns)
-        centres = np.column_stack([x, y]) + 0.5
-        boxes.append(np.hstack([centres - distances[:, :2], centres + distances[:, 2:]]) * stride)
-    return Candidates(np.concatenate(boxes), np.concatenate(scores).T)
+@lru_cache(maxsize=64)
+def _with_thresholds(nms: NmsSettings, conf: float | None, iou: float | None) -> NmsSettings:
+    if conf is not None:
+        # Matrix NMS lowers scores, so the threshold applies to its results too.
+        post = float(conf) if nms.method == "matrix" else nms.post_threshold
+        nms = replace(nms, score_threshold=float(conf), post_threshold=post)
+    return nms if iou is None else replace(nms, iou_threshold=float(iou))

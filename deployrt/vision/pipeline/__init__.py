@@ -1,4 +1,4 @@
-"""From images to rows of detections, on the host or without leaving the GPU."""
+"""From images to results, on the host or without leaving the GPU."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ def open_pipeline(spec: ModelSpec, network: Network) -> Pipeline:
     """The fused GPU path wherever it is possible."""
     if not isinstance(network.session, DeviceSession):
         return HostPipeline(spec, network)
-    name = spec.store.source.name
+    on_cpu = f"{spec.store.source.name} does its {spec.decoder.fused_work} on the CPU"
     if reason := why_not_fused(spec):
-        logger.info("%s does its preprocessing and NMS on the CPU, because %s", name, reason)
+        logger.info("%s, because %s", on_cpu, reason)
         return HostPipeline(spec, network)
     try:
         return DevicePipeline(spec, network, network.session)
     except BackendError as error:
         if network.request.option.strict:
             raise
-        warn_once(f"{name} does its preprocessing and NMS on the CPU, which is slower: {error}")
+        warn_once(f"{on_cpu}, which is slower: {error}")
         return HostPipeline(spec, network)

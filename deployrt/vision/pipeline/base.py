@@ -2,40 +2,26 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Generic
 
 import numpy as np
 
 from deployrt.errors import InputError
-from deployrt.ops.image.plan import Geometry, Size
-from deployrt.ops.nms.candidates import Rows
-from deployrt.ops.nms.mapping import BoxMapping
-from deployrt.ops.nms.settings import NmsSettings
+from deployrt.results.base import R
+from deployrt.runtime.core import Runtime
 from deployrt.runtime.network import Network
-from deployrt.vision.detection.decoder import BoxDecoder
 from deployrt.vision.pipeline.inputs import Inputs
+from deployrt.vision.pipeline.picture import Picture
 from deployrt.vision.pipeline.spec import ModelSpec
 
-
-class Picture(NamedTuple):
-    """A checked image, ready for a pipeline."""
-
-    pixels: Any  # BGR uint8 [H, W, 3]: a NumPy array, or for the device pipeline a DeviceArray.
-    size: Size  # Of the original, as the pixels may be resized already.
-    geometry: Geometry
+Stages = dict[str, Callable[[], object]]
 
 
-def box_mapping(head: BoxDecoder, picture: Picture) -> BoxMapping:
-    (height, width), geometry = picture.size, picture.geometry
-    clip_to = picture.size if head.clip else (0, 0)
-    if head.space == "network":
-        return BoxMapping(geometry.offset, geometry.scale_factor, clip_to)
-    return BoxMapping((0, 0), (1 / height, 1 / width) if head.space == "unit" else (1, 1), clip_to)
-
-
-class Pipeline(ABC):
+class Pipeline(ABC, Generic[R]):
     """Thread-safe. Images of different tensor sizes never share a batch, since padding them to
     one size would change their results."""
 
@@ -43,43 +29,66 @@ class Pipeline(ABC):
 
     def __init__(self, spec: ModelSpec, network: Network) -> None:
         self.spec, self.network, self.inputs = spec, network, Inputs(spec)
+        self.runtime = Runtime._around(network)
         self.network_seconds: list[float] | None = None
+
+    @property
+    def max_batch(self) -> int:
+        return self.network.max_batch or 1
 
     @abstractmethod
     def accept(self, image: Any) -> Picture:
         """Check one of the user's images."""
 
     @abstractmethod
-    def run(self, batch: Sequence[Picture], nms: NmsSettings) -> list[Rows]:
+    def run(self, batch: Sequence[Picture], settings: Hashable) -> Sequence[R]:
         """Run pictures of one tensor size, no more than the network takes at once."""
 
-    def run_many(
-        self, batches: Iterable[Sequence[Picture]], nms: NmsSettings, borrow: bool
-    ) -> Iterator[Rows]:
-        """``borrow`` promises that no picture changes until the last result is out."""
-        for batch in batches:
-            yield from self.run(batch, nms)
+    @abstractmethod
+    def stages(
+        self, picture: Picture, settings: Hashable, repeat: int = 1
+    ) -> AbstractContextManager[Stages]:
+        """A frame's steps by name, to be timed apart. "network" is the floor for the whole frame.
 
-    def predict(self, images: Iterable[Any], nms: NmsSettings) -> list[Rows]:
-        pictures = []
+        Each waits for its work. On the GPU it first queues it ``repeat`` times.
+        """
+
+    def run_many(
+        self, batches: Iterable[Sequence[Picture]], settings: Hashable, borrow: bool
+    ) -> Iterator[R]:
+        """``borrow`` promises that no picture changes until its result is out."""
+        for batch in batches:
+            yield from self.run(batch, settings)
+
+    def predict(self, images: Iterable[Any], settings: Hashable) -> Iterator[R]:
+        # Any other iterable may put each image where the one before it was.
+        all_exist = isinstance(images, list | tuple) or hasattr(images, "shape")
+        return self.run_many(self._batches(images, all_exist), settings, borrow=all_exist)
+
+    def stream(self, frames: Iterable[Any], settings: Hashable) -> Iterator[R]:
+        return self.run_many(([self.accept(frame)] for frame in frames), settings, borrow=False)
+
+    def _batches(self, images: Iterable[Any], all_exist: bool) -> Iterator[list[Picture]]:
+        """Takes and decodes an image only when its batch is next."""
+        batch: list[Picture] = []
         for index, image in enumerate(images):
             try:
-                pictures.append(self.accept(image))
+                picture = self.accept(image)
             except InputError as error:
                 raise InputError(f"Image {index} of the batch: {error}") from error
-        return list(self.run_many(self._batches(pictures), nms, borrow=True))
-
-    def stream(self, frames: Iterable[Any], nms: NmsSettings) -> Iterator[Rows]:
-        return self.run_many(([self.accept(frame)] for frame in frames), nms, borrow=False)
-
-    def _batches(self, pictures: Sequence[Picture]) -> Iterator[list[Picture]]:
-        batch: list[Picture] = []
-        for picture in pictures:
-            full = len(batch) == (self.network.max_batch or 1)
-            if batch and (full or picture.geometry.canvas != batch[0].geometry.canvas):
+            if batch and picture.geometry.canvas != batch[0].geometry.canvas:
                 yield batch
                 batch = []
+            ends_batch = len(batch) + 1 == self.max_batch
+            if not (ends_batch or all_exist or isinstance(image, str | bytes | os.PathLike)):
+                if isinstance(picture.pixels, np.ndarray):
+                    picture = picture._replace(pixels=picture.pixels.copy())
+                else:  # Only a lane can copy it on the GPU.
+                    ends_batch = True
             batch.append(picture)
+            if ends_batch:
+                yield batch
+                batch = []
         if batch:
             yield batch
 

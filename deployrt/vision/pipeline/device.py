@@ -1,10 +1,11 @@
-"""The fused path: a frame goes up as uint8, and only its detections come back."""
+"""The fused path: a frame goes up as uint8, and only its result comes back."""
 
 from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,31 +15,31 @@ from deployrt.cuda.arrays import DeviceArray, as_device_array
 from deployrt.errors import InputError
 from deployrt.media.images import to_bgr
 from deployrt.ops.image.cuda import INTERPOLATIONS
-from deployrt.ops.nms.candidates import Rows
-from deployrt.ops.nms.cuda import fixed_settings
-from deployrt.ops.nms.settings import NmsSettings
 from deployrt.ops.staging import Copier
+from deployrt.results.base import R
 from deployrt.runtime.network import Network
-from deployrt.vision.pipeline.base import Picture, Pipeline
+from deployrt.vision.pipeline.base import Pipeline, Stages
 from deployrt.vision.pipeline.inputs import Inputs
 from deployrt.vision.pipeline.lane import Lane, LaneKey
+from deployrt.vision.pipeline.lane_stages import lane_stages
+from deployrt.vision.pipeline.picture import Picture
 from deployrt.vision.pipeline.spec import ModelSpec
 
 # Batches on the GPU at once, each on its own stream. A small network leaves most of it idle.
 BATCHES_IN_FLIGHT = 3
 _MAX_IDLE_LANES = 6
 
+_Flight = tuple[Lane, Sequence[Picture], Hashable, float]  # The last is when it started.
+
 
 def why_not_fused(spec: ModelSpec) -> str | None:
     inputs = Inputs(spec)
     if spec.preprocessing.plan is None:
         return "its preprocessing does not fit one kernel"
-    if spec.decoder.candidates is None:
-        return "no GPU kernel reads its outputs"
-    if (
-        inputs.image.dtype not in ("float32", "float16")
-        or set(spec.head_dtypes) not in ({"float32"}, {"float16"})
-        or any(one.dtype != "float32" for one in inputs.sizes)
+    if reason := spec.decoder.why_not_fused(spec.store.info):
+        return reason
+    if inputs.image.dtype not in ("float32", "float16") or any(
+        one.dtype != "float32" for one in inputs.sizes
     ):
         return "the GPU kernels lack its tensor types"
     return None
@@ -59,10 +60,10 @@ class _Lanes:
                 return self.idle.pop(index)
         return None
 
-    def create(self, key: LaneKey, nms: NmsSettings) -> Lane:
+    def create(self, key: LaneKey, settings: Hashable) -> Lane:
         while len(self.idle) >= _MAX_IDLE_LANES:
             self.discard(self.idle.pop(0))
-        self._all.append(Lane(self._session, self._copier, self._spec, key, nms))
+        self._all.append(Lane(self._session, self._copier, self._spec, key, settings))
         return self._all[-1]
 
     def discard(self, lane: Lane) -> None:
@@ -77,13 +78,13 @@ class _Lanes:
         self._copier.close()
 
 
-class DevicePipeline(Pipeline):
+class DevicePipeline(Pipeline[R]):
     def __init__(self, spec: ModelSpec, network: Network, session: DeviceSession) -> None:
         super().__init__(spec, network)
         assert spec.preprocessing.plan is not None
         self._plan = spec.preprocessing.plan
         self.driver = session.driver
-        self.description = f"preprocessing and NMS on the GPU, through {self.driver.name}"
+        self.description = f"{spec.decoder.fused_work} on the GPU, through {self.driver.name}"
         self.lanes = _Lanes(session, spec)
         network.guard.own(self.lanes.close)
         self._prove()
@@ -117,16 +118,16 @@ class DevicePipeline(Pipeline):
                 self.driver.wait_for_producer(on_gpu.pointer, on_gpu.stream)
         return picture
 
-    def run(self, batch: Sequence[Picture], nms: NmsSettings) -> list[Rows]:
+    def run(self, batch: Sequence[Picture], settings: Hashable) -> Sequence[R]:
         with self.network.guard, self.driver:
-            return self._collect(*self._submit(batch, nms, borrow=True))
+            return self._collect(*self._submit(batch, settings, borrow=True))
 
     def run_many(
-        self, batches: Iterable[Sequence[Picture]], nms: NmsSettings, borrow: bool
-    ) -> Iterator[Rows]:
+        self, batches: Iterable[Sequence[Picture]], settings: Hashable, borrow: bool
+    ) -> Iterator[R]:
         # No lock is held at a yield, so the consumer may use the model too.
         guard = self.network.guard
-        flying: deque[tuple[Lane, int, float]] = deque()
+        flying: deque[_Flight] = deque()
         failure: Exception | None = None
         batches = iter(batches)
         try:
@@ -134,7 +135,7 @@ class DevicePipeline(Pipeline):
                 try:
                     batch = next(batches)
                     with guard, self.driver:
-                        flying.append(self._submit(batch, nms, borrow))
+                        flying.append(self._submit(batch, settings, borrow))
                         due = len(flying) == BATCHES_IN_FLIGHT or flying[0][0].stream.is_idle()
                 except StopIteration:
                     break
@@ -143,46 +144,58 @@ class DevicePipeline(Pipeline):
                     break
                 if due:
                     with guard, self.driver:
-                        rows = self._collect(*flying.popleft())
-                    yield from rows
+                        results = self._collect(*flying.popleft())
+                    yield from results
             while flying:
                 with guard, self.driver:
-                    rows = self._collect(*flying.popleft())
-                yield from rows
+                    results = self._collect(*flying.popleft())
+                yield from results
             if failure is not None:
                 raise failure
         finally:
             if flying and guard.usable:
                 with guard, self.driver:
-                    for lane, _, _ in flying:
+                    for lane, *_ in flying:
                         self.lanes.discard(lane)
 
-    def _submit(
-        self, batch: Sequence[Picture], nms: NmsSettings, borrow: bool
-    ) -> tuple[Lane, int, float]:
+    @contextmanager
+    def stages(self, picture: Picture, settings: Hashable, repeat: int = 1) -> Iterator[Stages]:
+        batch = self.filled([picture])
+        with self.network.guard, self.driver:
+            self.run(batch, settings)
+            lane = self.lanes.idle.pop()  # The one that just ran.
+            try:
+                with lane_stages(lane, batch, settings, self.spec.decoder.stage, repeat) as tasks:
+                    yield tasks
+            finally:
+                self.lanes.idle.append(lane)
+
+    def _submit(self, batch: Sequence[Picture], settings: Hashable, borrow: bool) -> _Flight:
         start, filled = time.perf_counter(), self.filled(batch)
-        key = LaneKey(len(filled), batch[0].geometry.canvas, fixed_settings(nms))
+        key = LaneKey(len(filled), batch[0].geometry.canvas, self.spec.decoder.lane_key(settings))
         lane = self.lanes.reuse(key)
         if lane is None:
             self.network.check(self.inputs.shapes(key.batch, key.canvas))
-            lane = self.lanes.create(key, nms)
+            lane = self.lanes.create(key, settings)
         try:
-            lane.submit(filled, nms, borrow)
+            lane.submit(filled, settings, borrow)
         except BaseException:  # Half a run may have left its counters in any state.
             self.lanes.discard(lane)
             raise
-        return lane, len(batch), start
+        return lane, batch, settings, start
 
-    def _collect(self, lane: Lane, count: int, start: float) -> list[Rows]:
+    def _collect(
+        self, lane: Lane, batch: Sequence[Picture], settings: Hashable, start: float
+    ) -> Sequence[R]:
         try:
-            rows = lane.collect(count)
+            results = lane.decoding.collect(batch, settings)
         except BaseException:
             self.lanes.discard(lane)
             raise
         self.lanes.idle.append(lane)
         if self.network_seconds is not None:
             self.network_seconds.append(time.perf_counter() - start)
-        return rows
+        return results
 
 
 def _as_bgr(image: DeviceArray) -> Any:

@@ -1,9 +1,10 @@
-"""Preprocessing and NMS on the CPU, around any backend."""
+"""Preprocessing and decoding on the CPU, around any backend."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,18 @@ from deployrt.cuda.arrays import is_on_gpu
 from deployrt.errors import InputError
 from deployrt.media.images import to_bgr
 from deployrt.ops.native import library
-from deployrt.ops.nms.candidates import Rows
-from deployrt.ops.nms.settings import NmsSettings
+from deployrt.results.base import R
 from deployrt.runtime.network import Network
-from deployrt.vision.detection.decoder import decode
-from deployrt.vision.pipeline.base import Picture, Pipeline, box_mapping
+from deployrt.vision.pipeline.base import Pipeline, Stages
+from deployrt.vision.pipeline.picture import Picture
 from deployrt.vision.pipeline.spec import ModelSpec
 
 
-class HostPipeline(Pipeline):
+class HostPipeline(Pipeline[R]):
     def __init__(self, spec: ModelSpec, network: Network) -> None:
         super().__init__(spec, network)
-        self.description = f"preprocessing and NMS on the CPU, in {'C++' if library() else 'NumPy'}"
+        language = "C++" if library() else "NumPy"
+        self.description = f"preprocessing and {spec.decoder.title} on the CPU, in {language}"
         # Reused, since a new tensor costs more in page faults than filling it does.
         self._buffers: dict[str, np.ndarray] = {}
         network.guard.own(self._buffers.clear)
@@ -36,14 +37,14 @@ class HostPipeline(Pipeline):
             )
         return self._picture(to_bgr(image))
 
-    def run(self, batch: Sequence[Picture], nms: NmsSettings) -> list[Rows]:
+    def run(self, batch: Sequence[Picture], settings: Hashable) -> list[R]:
         with self.network.guard:
             feeds = self.preprocess(self.filled(batch))
             start = time.perf_counter()
             outputs = self.network.run(feeds)
             if self.network_seconds is not None:
                 self.network_seconds.append(time.perf_counter() - start)
-            return self.postprocess(batch, outputs, nms)
+            return self.postprocess(batch, outputs, settings)
 
     def preprocess(self, batch: Sequence[Picture]) -> dict[str, np.ndarray]:
         image = self.inputs.image
@@ -59,12 +60,20 @@ class HostPipeline(Pipeline):
         return feeds
 
     def postprocess(
-        self, batch: Sequence[Picture], outputs: dict[str, np.ndarray], nms: NmsSettings
-    ) -> list[Rows]:
-        head = self.spec.decoder
-        arrays = [outputs[name] for name in head.outputs]
-        results = []
-        for index, picture in enumerate(batch):
-            boxes, scores, labels = decode(head, arrays, index, picture.geometry.canvas, nms)
-            results.append((box_mapping(head, picture).apply(boxes), scores, labels))
-        return results
+        self, batch: Sequence[Picture], outputs: dict[str, np.ndarray], settings: Hashable
+    ) -> list[R]:
+        decoder = self.spec.decoder
+        arrays = [outputs[name] for name in decoder.outputs]
+        return [decoder.decode(arrays, index, one, settings) for index, one in enumerate(batch)]
+
+    @contextmanager
+    def stages(self, picture: Picture, settings: Hashable, repeat: int = 1) -> Iterator[Stages]:
+        batch = self.filled([picture])
+        with self.network.guard:
+            feeds = {name: array.copy("K") for name, array in self.preprocess(batch).items()}
+            outputs = {name: array.copy() for name, array in self.network.run(feeds).items()}
+            yield {
+                "preprocess": lambda: self.preprocess(batch),
+                "network": lambda: self.network.run(feeds),
+                self.spec.decoder.stage: lambda: self.postprocess(batch[:1], outputs, settings),
+            }

@@ -1,4 +1,4 @@
-"""Matching a detector's preprocessing to its network's inputs."""
+"""Matching a model's preprocessing to its network's inputs."""
 
 from __future__ import annotations
 

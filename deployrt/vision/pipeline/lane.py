@@ -1,8 +1,8 @@
-"""One batch's way through the GPU: upload, preprocessing, network and NMS."""
+"""One batch's way through the GPU: upload, preprocessing, network and decoding."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple
 
@@ -15,12 +15,9 @@ from deployrt.errors import BackendError
 from deployrt.log import warn_once
 from deployrt.ops.image.cuda import DevicePreprocess, Frame
 from deployrt.ops.image.plan import Size
-from deployrt.ops.nms.candidates import Rows
-from deployrt.ops.nms.cuda import DeviceNms
-from deployrt.ops.nms.settings import NmsSettings
 from deployrt.ops.staging import Copier, Staging
-from deployrt.vision.pipeline.base import Picture, box_mapping
 from deployrt.vision.pipeline.inputs import Inputs
+from deployrt.vision.pipeline.picture import Picture
 from deployrt.vision.pipeline.spec import ModelSpec
 
 
@@ -29,7 +26,7 @@ class LaneKey(NamedTuple):
 
     batch: int
     canvas: Size
-    nms: tuple[object, ...]
+    decoding: Hashable
 
 
 def _aligned(size: int) -> int:
@@ -48,11 +45,11 @@ class Lane:
         copier: Copier,
         spec: ModelSpec,
         key: LaneKey,
-        nms: NmsSettings,
+        settings: Hashable,
     ) -> None:
-        self.key, self._head = key, spec.decoder
-        inputs, plan, layout = Inputs(spec), spec.preprocessing.plan, spec.decoder.candidates
-        assert plan is not None and layout is not None
+        self.key = key
+        inputs, plan = Inputs(spec), spec.preprocessing.plan
+        assert plan is not None
         driver, cache = session.driver, spec.store.cache
         with ExitStack() as owned:
             binding = owned.enter_context(
@@ -68,26 +65,22 @@ class Lane:
                 key.canvas,
                 np.dtype(inputs.image.dtype),
             )
-            outputs = [
-                (binding.pointers[name], binding.shapes[name]) for name in spec.decoder.outputs
-            ]
-            dtype = np.dtype(spec.head_dtypes[0])
-            self.nms = DeviceNms(driver, cache, self.stream, layout, outputs, dtype, nms)
-            owned.callback(self.nms.close)
+            self.decoding = spec.decoder.on_device(driver, spec.store, binding, settings)
+            owned.callback(self.decoding.close)
             self._staging = owned.enter_context(closing(Staging(driver, self.stream, copier)))
             self._owned = owned.pop_all()
         self._tensors = [binding.pointers[inputs.image.name]]
         self._tensors += [binding.pointers.get(name, 0) for name in ("im_shape", "scale_factor")]
-        self._settings_size = _aligned(self.preprocess.block_size + self.nms.block_size)
+        self._settings_size = _aligned(self.preprocess.block_size + self.decoding.block_size)
         self._packed: object = None  # What the settings in the staging buffer describe.
         self._offsets: list[int] = []
         self._upload_size = 0
         self._graph: Graph | None = None
         self._capturable, self._has_run = binding.capturable, False
 
-    def submit(self, batch: Sequence[Picture], nms: NmsSettings, borrow: bool) -> None:
+    def submit(self, batch: Sequence[Picture], settings: Hashable, borrow: bool) -> None:
         """Queue a batch. Unless they are borrowed, its pixels are free to change on return."""
-        self.upload(batch, nms, borrow)
+        self.upload(batch, settings, borrow)
         # TensorRT finishes setting itself up in its first run, which therefore cannot be recorded.
         if self._graph is None and self._capturable and self._has_run:
             self._record()
@@ -97,17 +90,14 @@ class Lane:
             self._graph.launch()
         self._has_run = True
 
-    def collect(self, count: int) -> list[Rows]:
-        return self.nms.collect(count)
-
-    def upload(self, batch: Sequence[Picture], nms: NmsSettings, borrow: bool) -> None:
+    def upload(self, batch: Sequence[Picture], settings: Hashable, borrow: bool) -> None:
         sources = [
             (size, pixels.shape if isinstance(pixels, np.ndarray) else (pixels[:3], borrow))
             for pixels, size, _ in batch
         ]
-        if self._packed != (sources, nms):
-            self._pack(batch, nms, borrow)
-            self._packed = (sources, nms)
+        if self._packed != (sources, settings):
+            self._pack(batch, settings, borrow)
+            self._packed = (sources, settings)
         placed = list(zip(self._offsets, (picture.pixels for picture in batch), strict=True))
         on_host = [(offset, pixels) for offset, pixels in placed if isinstance(pixels, np.ndarray)]
         self._staging.send(on_host, self._upload_size)
@@ -118,7 +108,7 @@ class Lane:
                     self.stream.copy(self._staging.address + offset, start, size)
             self.stream.synchronize()
 
-    def _pack(self, batch: Sequence[Picture], nms: NmsSettings, borrow: bool) -> None:
+    def _pack(self, batch: Sequence[Picture], settings: Hashable, borrow: bool) -> None:
         self._offsets = []
         end = self._upload_size = self._settings_size
         for pixels, _, _ in batch:
@@ -135,24 +125,24 @@ class Lane:
             _frame(picture, address + offset, borrow)
             for picture, offset in zip(batch, self._offsets, strict=True)
         ]
-        mappings = [box_mapping(self._head, picture) for picture in batch]
-        block = self.preprocess.pack(frames) + self.nms.pack(self._nms_address, nms, mappings)
+        block = self.preprocess.pack(frames)
+        block += self.decoding.pack(self._decoding_address, settings, batch)
         self._staging.host[: len(block)] = np.frombuffer(block, np.uint8)
 
     @property
-    def _nms_address(self) -> int:
+    def _decoding_address(self) -> int:
         return self._staging.address + self.preprocess.block_size
 
     def enqueue_preprocess(self) -> None:
         self.preprocess.enqueue(self._staging.address, *self._tensors)
 
-    def enqueue_nms(self) -> None:
-        self.nms.enqueue(self._nms_address)
+    def enqueue_decoding(self) -> None:
+        self.decoding.enqueue(self._decoding_address)
 
     def _enqueue(self) -> None:
         self.enqueue_preprocess()
         self.binding.enqueue()
-        self.enqueue_nms()
+        self.enqueue_decoding()
 
     def _record(self) -> None:
         try:

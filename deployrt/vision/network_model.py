@@ -1,0 +1,161 @@
+"""A model that is one network, with the work before and after it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from deployrt.backends.base import LoadRequest
+from deployrt.compat.inner.model import FastDeployMethods
+from deployrt.errors import InputError, OptionError
+from deployrt.ops.image.preprocessing import Preprocessing
+from deployrt.option import RuntimeOption
+from deployrt.report import Report
+from deployrt.results.base import R
+from deployrt.runtime.core import Runtime, own_copy
+from deployrt.runtime.network import Network
+from deployrt.vision.model import Model
+from deployrt.vision.pipeline import open_pipeline
+from deployrt.vision.pipeline.base import Pipeline, Stages
+from deployrt.vision.pipeline.inputs import Inputs
+from deployrt.vision.pipeline.picture import Picture
+from deployrt.vision.pipeline.spec import ModelSpec
+
+N = TypeVar("N", bound="NetworkModel[Any]")
+
+
+class NetworkModel(FastDeployMethods, Model[R]):
+    """A task's class adds ``predict``, ``batch_predict`` and ``stream`` with its own keywords."""
+
+    def __init__(self, spec: ModelSpec, option: RuntimeOption | None = None) -> None:
+        request = LoadRequest(spec.store, own_copy(option), Inputs(spec).ranges())
+        self._attach(spec, Network(request))
+
+    @classmethod
+    def from_spec(cls: type[N], spec: ModelSpec, option: RuntimeOption | None = None) -> N:
+        model = cls.__new__(cls)
+        NetworkModel.__init__(model, spec, option)
+        return model
+
+    def _attach(self, spec: ModelSpec, network: Network) -> None:
+        try:
+            self._opened: Pipeline[R] = open_pipeline(spec, network)
+        except BaseException:
+            network.guard.close()
+            raise
+        self.spec = spec
+
+    @property
+    def _pipeline(self) -> Pipeline[R]:
+        """All that depends on the backend. A call reads it once, and so stays on one backend."""
+        return self._opened
+
+    def _predict(self, settings: Hashable, image: Any, im: Any, input_image: Any) -> R:
+        """``im`` and ``input_image`` are FastDeploy's names for the image."""
+        if image is None:
+            image = im if input_image is None else input_image
+        elif input_image is not None:
+            raise OptionError("Pass the image once: as image or as input_image")
+        pipeline = self._pipeline
+        (result,) = pipeline.run([pipeline.accept(image)], settings)
+        result.names = self.spec.labels
+        return result
+
+    def _batch_predict(self, images: Iterable[Any], settings: Hashable) -> list[R]:
+        return list(self._named(self._pipeline_for(images).predict(images, settings)))
+
+    def _stream(self, frames: Iterable[Any], settings: Hashable) -> Iterator[R]:
+        return self._named(self._pipeline_for(frames).stream(frames, settings))
+
+    def _pipeline_for(self, images: Iterable[Any]) -> Pipeline[R]:
+        pipeline = self._pipeline
+        with pipeline.network.guard:  # Even with no images, a closed model says so.
+            pass
+        one_array = hasattr(images, "shape") and len(images.shape) in (2, 3)
+        if one_array or isinstance(images, str | bytes) or not isinstance(images, Iterable):
+            raise InputError(
+                f"Expected several images, not one {type(images).__name__}. Use predict for one."
+            )
+        return pipeline
+
+    def _named(self, results: Iterator[R]) -> Iterator[R]:
+        for result in results:
+            result.names = self.spec.labels
+            yield result
+
+    def accept(self, image: Any) -> Picture:
+        return self._pipeline.accept(image)
+
+    def run_many(
+        self, batches: Iterable[Sequence[Picture]], settings: Hashable, borrow: bool
+    ) -> Iterator[R]:
+        return self._named(self._pipeline.run_many(batches, settings, borrow))
+
+    def stages(
+        self, picture: Picture, settings: Hashable, repeat: int = 1
+    ) -> AbstractContextManager[Stages]:
+        return self._pipeline.stages(picture, settings, repeat)
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.spec.preprocessing
+
+    @preprocessing.setter
+    def preprocessing(self, preprocessing: Preprocessing) -> None:
+        if preprocessing == self.spec.preprocessing:
+            return
+        spec, old = replace(self.spec, preprocessing=preprocessing), self._pipeline
+        request = replace(old.network.request, shapes=Inputs(spec).ranges())
+        with old.network.guard:
+            self._attach(
+                spec, old.network.clone() if request == old.network.request else Network(request)
+            )
+        self.network_seconds = old.network_seconds
+        old.network.guard.close()
+
+    @property
+    def runtime(self) -> Runtime:
+        """The bare network."""
+        return self._pipeline.runtime
+
+    @property
+    def max_batch(self) -> int:
+        return self._pipeline.max_batch
+
+    @property
+    def report(self) -> Report:
+        return self.runtime.report
+
+    @property
+    def runtime_option(self) -> RuntimeOption:
+        return self.runtime.option
+
+    @property
+    def pipeline(self) -> str:
+        return self._pipeline.description
+
+    @property
+    def network_seconds(self) -> list[float] | None:
+        """Set it to a list to collect each run's time: on the fused path, from upload to result."""
+        return self._pipeline.network_seconds
+
+    @network_seconds.setter
+    def network_seconds(self, times: list[float] | None) -> None:
+        self._pipeline.network_seconds = times
+
+    def clone(self: N) -> N:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        twin._attach(self.spec, self._pipeline.network.clone())
+        return twin
+
+    def close(self) -> None:
+        self.runtime.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_spec, (self.spec, self.runtime_option)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.spec.store.source.name} on {self.runtime.backend}>"
