@@ -29,8 +29,9 @@ from deployrt.option import Backend as Backend
 from deployrt.option import Device as Device
 from deployrt.option import ModelFormat as ModelFormat
 from deployrt.option import RuntimeOption as RuntimeOption
+from deployrt.results.base import Result as Result
 from deployrt.results.detection import DetectionResult as DetectionResult
-from deployrt.results.drawing import vis_detection as vis_detection
+from deployrt.results.visualize import vis_detection as vis_detection
 from deployrt.runtime import Runtime as Runtime
 from deployrt.vision.detection import DETR as DETR
 from deployrt.vision.detection import PPYOLO as PPYOLO
@@ -39,6 +40,8 @@ from deployrt.vision.detection import PicoDet as PicoDet
 from deployrt.vision.detection import YOLOv3 as YOLOv3
 from deployrt.vision.detection import YOLOv5 as YOLOv5
 from deployrt.vision.detection import YOLOv8 as YOLOv8
+from deployrt.vision.detection.model import Detector as Detector
 from deployrt.vision.loader import load as load
+from deployrt.vision.model import Model as Model
 
 __version__: str

@@ -13,7 +13,10 @@ from deployrt.formats.store import ModelStore
 from deployrt.graph.target import Target
 from deployrt.option import RuntimeOption
 
-CPU_BACKENDS = ("openvino", "onnxruntime")
+CPU_BACKENDS = [
+    pytest.param(name, marks=pytest.mark.skipif(not find_spec(name), reason=f"needs {name}"))
+    for name in ("openvino", "onnxruntime")
+]
 
 
 def need(module):

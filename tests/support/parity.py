@@ -4,6 +4,7 @@ Rows are class, score, x1, y1, x2, y2. Every row on either side needs a partner 
 unless an error within the tolerances could have put it on the other side of a threshold.
 """
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,16 @@ def expected_rows(npz_file, key):
     """One array of rows for each image under ``key``: an image's stem, or "batch2"."""
     with np.load(npz_file) as expected:
         return np.split(expected[f"{key}/out0"], np.cumsum(expected[f"{key}/out1"])[:-1])
+
+
+def expected_by_stem(folder):
+    """A test model's rows for each image, from its ``expected.npz`` or ``expected.json``."""
+    if (folder / "expected.npz").exists():
+        with np.load(folder / "expected.npz") as stored:
+            stems = sorted({key.partition("/")[0] for key in stored} - {"batch2"})
+        return {stem: expected_rows(folder / "expected.npz", stem)[0] for stem in stems}
+    detections = json.loads((folder / "expected.json").read_text())["detections"]
+    return {s: np.reshape(rows, (-1, 6))[:, [5, 4, 0, 1, 2, 3]] for s, rows in detections.items()}
 
 
 def rows_of(result):

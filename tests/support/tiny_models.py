@@ -68,11 +68,13 @@ def blotches(height=48, width=80, seed=0):
     )
 
 
-def option_for(backend, model=None, **fields):
-    """An option that allows this backend alone."""
-    option = CANDIDATES[backend].pin(deployrt.RuntimeOption())
+def option_for(backend, model=None, weights="", **fields):
+    """An option that allows this backend alone, or with ``None`` the whole chain."""
+    option = deployrt.RuntimeOption()
+    if backend is not None:
+        option = CANDIDATES[backend].pin(option)
     if model is not None:
-        option.set_model_path(model)
+        option.set_model_path(str(model), str(weights))
     for name, value in fields.items():
         setattr(option if hasattr(option, name) else option.trt_option, name, value)
     return option
