@@ -14,7 +14,7 @@ from deployrt.errors import InputError
 from deployrt.results.agreement import Agreement, Tolerance
 from deployrt.results.base import Classes, Summary
 from deployrt.results.box_pairs import compare_rows
-from deployrt.results.names import class_name, label_ids_of
+from deployrt.results.names import class_name, selected
 
 if TYPE_CHECKING:
     from deployrt.results.drawing import Pen
@@ -111,12 +111,9 @@ class DetectionResult:
         self, min_score: float | None = None, classes: Classes | None = None
     ) -> DetectionResult:
         """The rows that score at least ``min_score`` and are of ``classes``, by name or id."""
-        keep = np.ones(self._checked_length(), bool)
-        if min_score is not None:
-            keep &= self.scores_array >= np.float32(min_score)
-        if classes is not None:
-            keep &= np.isin(self.label_ids_array, label_ids_of(classes, self.names))
-        return self[keep]
+        self._checked_length()
+        scores, labels = self.scores_array, self.label_ids_array
+        return self[selected(scores, labels, self.names, min_score, classes)]
 
     def to_dict(self, tidy: bool = False) -> dict[str, Any]:
         """Plain values for JSON. ``tidy`` rounds them, puts the best first and adds counts."""

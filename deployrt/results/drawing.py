@@ -75,6 +75,19 @@ def draw_boxes(
         _put_caption(canvas, ink, corners, _colour(label), pen.font_color)
 
 
+def draw_list(
+    canvas: np.ndarray, scores: np.ndarray, labels: np.ndarray, names: Sequence[str], pen: Pen
+) -> None:
+    """A caption for each class, down from the top left corner, as far as there is room."""
+    top = 0
+    for label, score in zip(labels.tolist(), scores.tolist(), strict=True):
+        if top >= len(canvas):
+            return
+        ink = _caption(names, label, score, pen)
+        _write(canvas, ink, top, 0, _colour(label), pen.font_color)
+        top += len(ink)
+
+
 def _caption(names: Sequence[str], label: int, score: float, pen: Pen) -> np.ndarray:
     text = f"{_legible(names, label)} {score:.2f}"
     return lettering.render(text, pen.font_size, pen.font_thickness)
@@ -120,6 +133,12 @@ def _put_caption(
         return
     top = max(min(top - len(ink) if top >= len(ink) else top, height - len(ink)), 0)
     left = max(min(left, width - ink.shape[1]), 0)
+    _write(canvas, ink, top, left, paper, pen)
+
+
+def _write(
+    canvas: np.ndarray, ink: np.ndarray, top: int, left: int, paper: Colour, pen: Sequence[float]
+) -> None:
     area = canvas[top : top + len(ink), left : left + ink.shape[1]]
     shades = np.linspace(paper, pen, 256).round().astype(np.uint8)
     area[:] = shades[ink[: area.shape[0], : area.shape[1]]]

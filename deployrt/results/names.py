@@ -1,13 +1,17 @@
-"""Between class names and label ids."""
+"""Naming classes, and choosing rows by class and score."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from deployrt.errors import OptionError
+from deployrt.ops.thresholds import warn_of_percent
 from deployrt.results.base import Classes
 
 
@@ -16,10 +20,25 @@ def class_name(names: Sequence[str], label: int) -> str:
     return (str(names[label]) if 0 <= label < len(names) else "") or str(label)
 
 
-def label_ids_of(classes: Classes, names: Sequence[str]) -> list[int]:
-    several = isinstance(classes, Iterable) and not isinstance(classes, str)
-    wanted: Any = classes if several else [classes]
-    return [label for one in wanted for label in _ids(one, names)]
+def selected(
+    scores: np.ndarray,
+    labels: np.ndarray,
+    names: Sequence[str],
+    min_score: float | None,
+    classes: Classes | None,
+) -> np.ndarray:
+    """Whether each row scores at least ``min_score`` and is of ``classes``."""
+    keep = np.ones(len(scores), bool)
+    if min_score is not None:
+        if math.isnan(float(min_score)):
+            raise OptionError("The lowest score to keep must be a number, not NaN")
+        warn_of_percent("The lowest score to keep", float(min_score))
+        keep &= scores >= np.float32(min_score)
+    if classes is not None:
+        several = isinstance(classes, Iterable) and not isinstance(classes, str)
+        wanted: Any = classes if several else [classes]
+        keep &= np.isin(labels, [label for one in wanted for label in _ids(one, names)])
+    return keep
 
 
 def _ids(wanted: Any, names: Sequence[str]) -> list[int]:

@@ -17,12 +17,15 @@ from deployrt.ops.image.preprocessing import Preprocessing
 sides = st.integers(1, 70)
 sizes = st.tuples(sides, sides)
 colours = st.tuples(*[st.sampled_from([114, 0, 255, 127.5, 3.3])] * 3)
+filters = st.sampled_from(["nearest", "linear", "cubic", "lanczos"])
 resizes = st.one_of(
     st.builds(s.Resize, sizes, st.booleans(), st.integers(0, 4)),
     st.builds(s.Letterbox, sizes, colours, st.booleans(), st.booleans(), st.integers(1, 32)),
     st.builds(s.LetterBoxResize, sizes),
     st.builds(s.ShortestEdgeResize, sides, sides),
     st.builds(s.ResizeMult32, sides, st.sampled_from(["min", "max", "resize_long"])),
+    st.builds(s.ResizeImage, sizes, filter=filters, pillow=st.booleans()),
+    st.builds(s.ResizeImage, st.none(), sides, filters, st.booleans(), st.booleans()),
     st.builds(s.WarpAffine, st.booleans(), st.sampled_from([31, 10, 0]), sides, sides),
 )
 others = st.one_of(
@@ -35,6 +38,7 @@ others = st.one_of(
     ),
     st.builds(s.Pad, st.sampled_from([(70, 70), (96, 101)]), colours),
     st.builds(s.PadStride, st.sampled_from([32, 7, 0])),
+    st.builds(s.CenterCrop, st.tuples(*[st.integers(1, 12)] * 2), st.booleans()),
     st.just(s.Permute()),
 )
 usual_steps = st.builds(lambda one, rest: [one, *rest], resizes, st.lists(others, max_size=4))
@@ -63,7 +67,7 @@ def cases(draw):
     image.flags.writeable = False
     try:
         preprocessing.geometry(*image.shape[:2])
-    except InputError:  # The image does not fit a Pad.
+    except InputError:  # The image does not fit a Pad or a crop.
         assume(False)
     return preprocessing, image
 
@@ -95,6 +99,8 @@ def test_the_plan_and_the_range_describe_the_tensor(case):
         built = np.full(pixels.shape, plan.stride_fill)
         built[: geometry.padded[0], : geometry.padded[1]] = plan.pad_fill
         rgb = plan.resize(image)[..., ::-1]
+        rgb, top, left = rgb[max(-top, 0) :, max(-left, 0) :], max(top, 0), max(left, 0)
+        rgb = rgb[: geometry.canvas[0], : geometry.canvas[1]]
         built[top : top + height, left : left + width] = rgb * np.array(plan.scale) + plan.offset
         np.testing.assert_allclose(built, pixels, atol=1e-5 * max(np.abs(built).max(), 1))
     if bounds := preprocessing.canvas_range():

@@ -75,6 +75,7 @@ def test_a_decoder_may_reuse_its_gpu_buffer(gpu_model):
                 yield GpuArray(pointer, image, image)
 
         assert list(gpu_model.stream(decoder())) == gpu_model.batch_predict(images)
+        assert gpu_model.batch_predict(decoder()) == gpu_model.batch_predict(images)
 
 
 def test_a_gpu_array_is_refused_by_a_cpu_model(cpu_model):

@@ -12,7 +12,11 @@ from support.tiny_models import assert_same_detections, blotches, tiny_detector
 import deployrt
 from deployrt.bench.clock import time_in_turns
 from deployrt.bench.stages import stages
-from deployrt.errors import InputError, OptionError
+from deployrt.errors import BackendError, InputError, ModelError, OptionError
+from deployrt.ops.image.preprocessing import Preprocessing
+from deployrt.ops.image.steps import NormalizeImage, Permute
+from deployrt.vision.detection import YOLOv8Postprocessor
+from deployrt.vision.detection.decoder import BoxDecoder
 
 
 @pytest.mark.parametrize(
@@ -147,3 +151,107 @@ def test_timing_the_stages_leaves_the_model_as_it_was(model):
         assert list(tasks)[-3:] == ["preprocess", "network", "nms"]
         assert all(timing.runs >= 2 for timing in time_in_turns(tasks, 0, rounds=2).values())
     assert model.predict(blotches()) == expected
+
+
+@pytest.mark.parametrize("most", [1, 3])
+def test_a_batch_may_come_from_a_reused_buffer(any_option, detector_file, most):
+    images = [blotches(seed=seed) for seed in range(7)]
+
+    def camera():
+        buffer = np.empty_like(images[0])
+        for image in images:
+            buffer[...] = image
+            yield buffer[:]
+
+    with deployrt.YOLOv8(detector_file, any_option(max_batch_size=most)) as model:
+        for result, image in zip(model.batch_predict(camera()), images, strict=True):
+            assert_same_detections(result, model.predict(image))
+
+
+def test_a_batch_decodes_each_file_only_when_its_turn_comes(cpu_model, tmp_path):
+    paths = [tmp_path / f"{number}.png" for number in range(3)]
+    for path in paths:
+        cv2.imwrite(str(path), blotches())
+    with cpu_model.clone() as model:
+        model.network_seconds = []
+        with pytest.raises(InputError, match="Image 3 of the batch"):
+            model.batch_predict([*paths, tmp_path / "missing.png"])
+        assert len(model.network_seconds) == 3
+
+
+def test_accepted_pictures_run_with_any_settings(model):
+    images = [blotches(seed=seed) for seed in range(4)]
+    settings = model.settings_for("show", conf_threshold=None, nms_iou_threshold=0.2)
+    results = list(model.run_many([[model.accept(one)] for one in images], settings, borrow=True))
+    assert results == model.batch_predict(images, 0.5, 0.2) != model.batch_predict(images)
+
+
+def test_settings_for_each_use(cpu_model):
+    def chosen(use, **given):
+        nms = cpu_model.spec.settings_for(use, **given)
+        return nms.method, round(nms.score_threshold, 6), nms.keep_top_k
+
+    assert cpu_model.keywords == {"conf_threshold": 0.25, "nms_iou_threshold": 0.5}
+    assert cpu_model.settings_for() is cpu_model.nms
+    assert chosen("show") == ("hard", 0.5, 300) and chosen("show", conf_threshold=0)[1] == 0
+    assert chosen("score") == ("hard", 0.01, 100) and chosen("score", max_boxes=7)[2] == 7
+    assert chosen("verify") == ("hard", 0.25, 300) and chosen("loose") == ("none", 0.2, -1)
+    for name in ("topk", "max_boxes"):
+        with pytest.raises(OptionError, match=f"{name} does not apply.*conf_threshold and"):
+            cpu_model.settings_for(**{name: 1})
+
+
+def test_a_replaced_predict_is_noticed(cpu_model):
+    class Counting(deployrt.Detector):
+        def predict(self, image):
+            return len(super().predict(image))
+
+    with deployrt.Detector.from_spec(cpu_model.spec) as plain, Counting(cpu_model.spec) as other:
+        assert plain.has_own_predict and not other.has_own_predict
+        plain.predict = other.predict
+        assert not plain.has_own_predict
+
+
+def test_thresholds_in_percent_are_pointed_out(cpu_model, caplog):
+    result = cpu_model.predict(blotches())
+    with cpu_model.clone() as model:
+        uses = [
+            lambda value: result.filter(min_score=value),
+            lambda value: deployrt.vis_detection(blotches(), result, score_threshold=value),
+            lambda value: setattr(YOLOv8Postprocessor(), "conf_threshold", value),
+            lambda value: setattr(model.postprocessor, "nms_threshold", value),
+            lambda value: replace(cpu_model.nms, post_threshold=value),
+        ]
+        for percent, use in enumerate(uses, 41):
+            caplog.clear()
+            use(1)
+            assert not caplog.text
+            use(percent)
+            assert f"For {percent}%, give 0.{percent}." in caplog.text
+    with pytest.raises(OptionError, match="NaN"):
+        result.filter(min_score=float("nan"))
+
+
+def test_scores_far_above_one_are_an_error(model):
+    steps = (*model.preprocessing.steps[:1], NormalizeImage(is_scale=False), Permute())
+    model.preprocessing = Preprocessing(steps)
+    with pytest.raises(ModelError, match=r"layout 'yolov8', the network gives a score of \d\d"):
+        model.predict(blotches())
+
+
+@pytest.mark.parametrize(
+    ("score", "label", "error", "words"),
+    [
+        (17, 0, ModelError, "a score of 17"),
+        (0.9, 0.75, ModelError, "a class id of 0.75"),
+        (0.9, 3e9, ModelError, "a class id of 3e"),
+        (np.nan, 1, BackendError, "NaN scores"),
+    ],
+)
+def test_impossible_final_rows_are_an_error(cpu_model, score, label, error, words):
+    decoder, picture = BoxDecoder("padded_rows", ("rows",)), cpu_model.accept(blotches())
+    rows = np.array([[[1, 2, 3, 4, 0.5, 2], [0, 0, 0, 0, 0, 0.5]]], np.float32)
+    assert decoder.decode([rows], 0, picture, cpu_model.nms).label_ids == [2]
+    rows[0, 1, 4:] = score, label
+    with pytest.raises(error, match=words):
+        decoder.decode([rows], 0, picture, cpu_model.nms)

@@ -4,7 +4,7 @@ import pytest
 from deployrt.errors import InputError, OptionError
 from deployrt.results import lettering
 from deployrt.results.detection import DetectionResult, Mask
-from deployrt.results.drawing import annotate, vis_detection
+from deployrt.results.visualize import vis_detection
 
 BLACK = np.zeros((120, 200, 3), np.uint8)
 BLACK.flags.writeable = False
@@ -58,14 +58,14 @@ def test_a_box_that_is_nowhere_draws_nothing(box):
     ("name", "label"), [("x" * 99_999, 0), ("a\0\n\ud800", 0), ("", -5)], ids=range(3)
 )
 def test_awkward_images_and_names(image, name, label):
-    picture = annotate(image, found((0, 0, 1e9, 1e9), name, label))
+    picture = found((0, 0, 1e9, 1e9), name, label).plot(image)
     assert picture.shape == (*image.shape[:2], 3) and picture[0, 0].any()
 
 
-def test_annotate_grows_with_the_image():
-    large = annotate(np.zeros((3000, 3000), np.uint8), found((500, 500, 2000, 2000)))
+def test_a_plot_grows_with_the_image():
+    large = found((500, 500, 2000, 2000)).plot(np.zeros((3000, 3000), np.uint8))
     assert large[1000, :1000].any(axis=1).sum() >= 10
-    assert white(large[:600]) > 10 * white(annotate(BLACK, found()))
+    assert white(large[:600]) > 10 * white(found().plot(BLACK))
 
 
 def test_masks_and_rotated_boxes():

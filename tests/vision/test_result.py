@@ -111,3 +111,21 @@ def test_copies_are_equal_and_independent(result, duplicate):
     assert other == result and other.class_names == ["person", "007", "007"]
     other.boxes[0][0] += 1
     assert other != result
+
+
+def test_the_forms_that_commands_and_the_server_write():
+    boxes = np.array([[1.23456, 2, 3, 4], [5, 6, 7.6, 8], [0, 0, 1, 1]], np.float32)
+    scores, labels = np.array([0.3, 0.9, 0.25], np.float32), np.array([0, 4, 0], np.int32)
+    result = DetectionResult.from_arrays(boxes, scores, labels, ["cat"])
+    plain, tidy = result.to_dict(), result.to_dict(tidy=True)
+    first = {"class": "cat", "label_id": 0, "score": 0.3, "box": [1.235, 2, 3, 4]}
+    assert list(plain) == ["detections"] and list(tidy) == ["counts", "detections"]
+    assert plain["detections"][0] == first | {"score": float(scores[0]), "box": boxes[0].tolist()}
+    assert tidy["detections"][1] == first
+    counts, lines = result.summary()
+    assert list(counts.items()) == list(tidy["counts"].items()) == [("4", 1), ("cat", 2)]
+    assert list(lines)[:2] == ["0.90  4  [5, 6, 8, 8]", "0.30  cat  [1, 2, 3, 4]"]
+    for one, count in ((result, 3), (DetectionResult(), 0)):
+        shapes = {name: array.shape for name, array in one.to_arrays().items()}
+        assert shapes == {"boxes": (count, 4), "scores": (count,), "label_ids": (count,)}
+    assert {"boxes", "scores", "label_ids", "masks"} <= set(dir(DetectionResult()))

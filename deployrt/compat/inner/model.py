@@ -2,72 +2,101 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, Protocol
 
 import numpy as np
 
 from deployrt.compat.inner.runtime import profile
 from deployrt.compat.inner.tensor import TensorInfo
 
-if TYPE_CHECKING:
-    from deployrt.vision.detection.model import Detector
-
-_FASTDEPLOY_NAMES = {"YOLOv5": "yolov5", "YOLOv8": "yolov8"}
+_FASTDEPLOY_NAMES = {
+    "YOLOv5": "yolov5",
+    "YOLOv8": "yolov8",
+    "PaddleClasModel": "PaddleClas/Model",
+}
 _WARMUP_SHARE = 0.2
 _PROFILE_IMAGE = (480, 640, 3)
 
 
-class FastDeployMethods:
+class _Spec(Protocol):
     @property
-    def _detector(self) -> Detector:
-        return cast("Detector", self)
+    def family(self) -> str: ...
 
-    def model_name(self) -> str:
-        family = self._detector.spec.family
+
+class _Runtime(Protocol):
+    def num_inputs(self) -> int: ...
+    def num_outputs(self) -> int: ...
+    def get_input_info(self, index: int) -> TensorInfo: ...
+    def get_output_info(self, index: int) -> TensorInfo: ...
+
+
+class _Owner(Protocol):
+    """What these methods need of the model that inherits them."""
+
+    network_seconds: list[float] | None
+
+    @property
+    def task(self) -> str: ...
+    @property
+    def spec(self) -> _Spec: ...
+    @property
+    def runtime(self) -> _Runtime: ...
+    @property
+    def runtime_option(self) -> Any: ...
+    def predict(self, image: Any) -> object: ...
+    def model_name(self) -> str: ...
+
+
+def _view(model: _Owner, module: Any, kind: str) -> Any:
+    family = "PaddleClas" if model.task == "classify" else model.spec.family
+    return getattr(module, family + kind, getattr(module, "PaddleDet" + kind)).of(model)
+
+
+class FastDeployMethods:
+    def model_name(self: _Owner) -> str:
+        family = self.spec.family
         return _FASTDEPLOY_NAMES.get(family, family)
 
     @property
-    def initialized(self) -> bool:
+    def initialized(self: Any) -> bool:
         """True until the model is closed. A model that cannot load raises instead."""
-        return self._detector.runtime._network.guard.usable
+        return self.runtime._network.guard.usable
 
     @property
-    def preprocessor(self) -> Any:
+    def preprocessor(self: _Owner) -> Any:
         """FastDeploy's view of ``preprocessing``."""
         from deployrt.compat.inner import preprocessors
 
-        name = self._detector.spec.family + "Preprocessor"
-        return getattr(preprocessors, name, preprocessors.PaddleDetPreprocessor).of(self)
+        return _view(self, preprocessors, "Preprocessor")
 
     @property
-    def postprocessor(self) -> Any:
-        """FastDeploy's view of ``nms``."""
+    def postprocessor(self: _Owner) -> Any:
+        """FastDeploy's view of the settings."""
         from deployrt.compat.inner import postprocessors
 
-        name = self._detector.spec.family + "Postprocessor"
-        return getattr(postprocessors, name, postprocessors.PaddleDetPostprocessor).of(self)
+        return _view(self, postprocessors, "Postprocessor")
 
-    def num_inputs_of_runtime(self) -> int:
-        return self._detector.runtime.num_inputs()
+    def num_inputs_of_runtime(self: _Owner) -> int:
+        return self.runtime.num_inputs()
 
-    def num_outputs_of_runtime(self) -> int:
-        return self._detector.runtime.num_outputs()
+    def num_outputs_of_runtime(self: _Owner) -> int:
+        return self.runtime.num_outputs()
 
-    def input_info_of_runtime(self, index: int) -> TensorInfo:
-        return self._detector.runtime.get_input_info(index)
+    def input_info_of_runtime(self: _Owner, index: int) -> TensorInfo:
+        return self.runtime.get_input_info(index)
 
-    def output_info_of_runtime(self, index: int) -> TensorInfo:
-        return self._detector.runtime.get_output_info(index)
+    def output_info_of_runtime(self: _Owner, index: int) -> TensorInfo:
+        return self.runtime.get_output_info(index)
 
-    def enable_record_time_of_runtime(self) -> None:
-        self._detector.network_seconds = []
+    def enable_record_time_of_runtime(self: _Owner) -> None:
+        self.network_seconds = []
 
-    def disable_record_time_of_runtime(self) -> None:
-        self._detector.network_seconds = None
+    def disable_record_time_of_runtime(self: _Owner) -> None:
+        self.network_seconds = None
 
-    def print_statis_info_of_runtime(self) -> dict[str, float]:
+    def print_statis_info_of_runtime(self: _Owner) -> dict[str, float]:
         """Print and return the recorded seconds. The first fifth of the runs count as warm-up."""
-        times = self._detector.network_seconds or []
+        times = self.network_seconds or []
         warmup = int(len(times) * _WARMUP_SHARE)
         rest = times[warmup:]
         mean = sum(rest) / len(rest) if rest else 0.0
@@ -84,17 +113,17 @@ class FastDeployMethods:
             "warmup_time": sum(times[:warmup]),
         }
 
-    def get_profile_time(self) -> float:
+    def get_profile_time(self: _Owner) -> float:
         """Run a grey image as ``enable_profiling`` said, and return the network's mean seconds."""
-        model, image = self._detector, np.full(_PROFILE_IMAGE, 128, np.uint8)
+        image = np.full(_PROFILE_IMAGE, 128, np.uint8)
         times: list[float] = []
 
         def timed() -> float:
-            model.predict(image)
+            self.predict(image)
             return times[-1]
 
-        recorded, model.network_seconds = model.network_seconds, times
+        recorded, self.network_seconds = self.network_seconds, times
         try:
-            return profile(model.runtime_option, timed)
+            return profile(self.runtime_option, timed)
         finally:
-            model.network_seconds = recorded
+            self.network_seconds = recorded

@@ -13,6 +13,7 @@ Bounds = tuple[Size, Size] | None  # The smallest and largest size over all imag
 
 # In the order of OpenCV's codes, which infer_cfg.yml uses.
 INTERPOLATIONS: tuple[Interpolation, ...] = ("nearest", "linear", "cubic", "area", "lanczos")
+PILLOW_FILTERS = {"nearest": 0, "lanczos": 1, "linear": 2, "cubic": 3, "box": 4, "hamming": 5}
 
 
 class Step:
@@ -68,6 +69,18 @@ class Bordered(Resizing):
     def apply(self, image: np.ndarray) -> np.ndarray:
         geometry = self.fit(*image.shape[:2])
         return framed(self.resize(image), geometry.offset, geometry.canvas, self.fill)
+
+
+def resized_by_pillow(image: np.ndarray, size: Size, filter: str) -> np.ndarray:
+    from PIL import Image
+
+    def resample(pixels: np.ndarray) -> np.ndarray:
+        picture = Image.fromarray(np.ascontiguousarray(pixels))
+        return np.asarray(picture.resize((size[1], size[0]), PILLOW_FILTERS[filter]))
+
+    if image.dtype == np.uint8:
+        return resample(image)
+    return np.dstack([resample(image[..., channel]) for channel in range(3)])
 
 
 def stretched(source: Size, resized: Size) -> Geometry:

@@ -27,6 +27,10 @@ class HostKernel:
         pixels = self._plan.resize(image)
         if pixels.shape[:2] != geometry.resized:
             raise AssertionError(f"Resized to {pixels.shape[:2]}, not to {geometry.resized}")
+        (top, left), (height, width) = geometry.offset, geometry.canvas
+        if geometry.resized[0] > height or geometry.resized[1] > width:  # A crop.
+            pixels = pixels[-top : height - top, -left : width - left]
+            geometry = geometry._replace(resized=geometry.canvas, offset=(0, 0))
         planes = out if self._plan.channels_first else out.transpose(2, 0, 1)
         if self._plan.to_rgb:
             pixels = pixels[..., ::-1]

@@ -8,16 +8,17 @@ import numpy as np
 
 from deployrt.ops.image.base import Bordered, Resizing, Step
 from deployrt.ops.image.plan import Geometry, ImagePlan, Triple
-from deployrt.ops.image.steps import NormalizeImage, Pad, PadStride, Permute
+from deployrt.ops.image.steps import CenterCrop, NormalizeImage, Pad, PadStride, Permute
 
 _BLACK = (0.0, 0.0, 0.0)
 
 
 def fuse(steps: Sequence[Step], geometry: Callable[[int, int], Geometry]) -> ImagePlan | None:
-    """The plan for at most one resize, first; one border; and one PadStride outside that."""
+    """The plan for at most one resize, first; then crops, or one border and one PadStride."""
     active = [step for step in steps if not isinstance(step, Permute)]
     resizing = active[0] if active and isinstance(active[0], Resizing) else None
     pad_fill = stride_fill = None
+    has_border = any(isinstance(step, Bordered | Pad | PadStride) for step in active)
     scale, offset = np.ones(3), np.zeros(3)
     for index, step in enumerate(active):
         later = active[index + 1 :]
@@ -33,7 +34,7 @@ def fuse(steps: Sequence[Step], geometry: Callable[[int, int], Geometry]) -> Ima
                 scale, offset = scale / 255, offset / 255
             if step.norm_type == "mean_std":
                 scale, offset = scale / step.std, (offset - step.mean) / step.std
-        else:
+        elif has_border or not isinstance(step, CenterCrop):
             return None
     return ImagePlan(
         geometry=geometry,

@@ -18,7 +18,7 @@ class Geometry(NamedTuple):
 
     resized: Size
     step: tuple[float, float]  # Source pixels per resized pixel, as OpenCV samples them.
-    offset: Size  # Top and left of the resized image on the canvas.
+    offset: Size  # Top and left of the resized image on the canvas. A crop makes them negative.
     padded: Size  # Up to here the canvas around the image holds ``pad_fill``.
     canvas: Size  # The tensor's size. Beyond ``padded`` it holds ``stride_fill``.
     im_shape: tuple[float, float]  # The values for the model's inputs of these names.

@@ -14,6 +14,7 @@ from deployrt.ops.image.base import (
     Bounds,
     Resizing,
     centred,
+    resized_by_pillow,
     scaled,
     stretched,
 )
@@ -130,17 +131,7 @@ class ShortestEdgeResize(Resizing):
         return stretched((height, width), resized)
 
     def resize(self, image: np.ndarray) -> np.ndarray:
-        from PIL import Image
-
-        height, width = self.fit(*image.shape[:2]).resized
-
-        def resample(pixels: np.ndarray) -> np.ndarray:
-            picture = Image.fromarray(np.ascontiguousarray(pixels))
-            return np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR))
-
-        if image.dtype == np.uint8:
-            return resample(image)
-        return np.dstack([resample(image[..., channel]) for channel in range(3)])
+        return resized_by_pillow(image, self.fit(*image.shape[:2]).resized, "linear")
 
     def bound(self, before: Bounds) -> Bounds:
         return (1, 1), (self.longest, self.longest)

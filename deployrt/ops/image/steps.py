@@ -13,6 +13,7 @@ import numpy as np
 from deployrt.errors import InputError, OptionError
 from deployrt.ops.image import values
 from deployrt.ops.image.base import Bounds, Step, framed
+from deployrt.ops.image.crops import CenterCrop, ResizeImage
 from deployrt.ops.image.plan import Geometry, Size, Triple
 from deployrt.ops.image.resizes import (
     Letterbox,
@@ -161,6 +162,8 @@ STEPS: dict[str, type[Step]] = {
         ShortestEdgeResize,
         Letterbox,
         LetterBoxResize,
+        ResizeImage,
+        CenterCrop,
         WarpAffine,
         NormalizeImage,
         Permute,

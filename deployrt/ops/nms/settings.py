@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Literal
 
 from deployrt.errors import OptionError
+from deployrt.ops.thresholds import warn_of_percent
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class NmsSettings:
             value = getattr(self, name)
             if not isinstance(value, Real) or not math.isfinite(value):
                 raise OptionError(f"The NMS {name} must be a finite number, not {value!r}")
+        for name in ("score_threshold", "iou_threshold", "post_threshold"):
+            warn_of_percent(f"The NMS {name}", getattr(self, name))
         for name in ("nms_top_k", "keep_top_k", "background_label"):
             value = getattr(self, name)
             if not isinstance(value, Integral) or not -(2**31) <= int(value) < 2**31:

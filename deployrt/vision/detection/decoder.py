@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
-from numbers import Real
 from typing import Any, Literal, cast, get_args
 
 import numpy as np
 
 from deployrt.backends.base import Binding
+from deployrt.configs.labels import MAX_CLASSES
 from deployrt.cuda.driver import Driver
-from deployrt.errors import OptionError
+from deployrt.errors import ModelError
 from deployrt.formats.source import NetworkInfo
 from deployrt.formats.store import ModelStore
 from deployrt.log import warn_once
@@ -28,6 +28,7 @@ from deployrt.ops.nms.candidates import (
 from deployrt.ops.nms.cuda import DeviceNms, fixed_settings
 from deployrt.ops.nms.mapping import BoxMapping
 from deployrt.ops.nms.settings import NmsSettings
+from deployrt.ops.thresholds import HIGHEST_SCORE, check_fraction
 from deployrt.results.detection import DetectionResult
 from deployrt.vision.detection.layouts import HostLayout, decode_levels, final_rows
 from deployrt.vision.pipeline.decoder import Decoder, Use
@@ -73,6 +74,8 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
         self, outputs: Sequence[np.ndarray], index: int, picture: Picture, settings: NmsSettings
     ) -> DetectionResult:
         boxes, scores, labels = self._rows(outputs, index, picture.geometry.canvas, settings)
+        if len(scores) and scores.max() > HIGHEST_SCORE:
+            raise self.misread(f"a score of {scores.max():g}")
         return DetectionResult.from_arrays(self.mapping(picture).apply(boxes), scores, labels)
 
     def _rows(
@@ -80,8 +83,13 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
     ) -> Rows:
         if self.is_final:
             boxes, scores, labels = final_rows(self.layout, outputs, image)
+            if np.isnan(scores).any():
+                raise nan_scores_error()
             # Filler rows have a score of 0 or a class of -1.
             real = (scores > max(np.float32(nms.score_threshold), 0)) & (labels >= 0)
+            odd = labels[real & ((labels != np.floor(labels)) | (labels >= np.int32(MAX_CLASSES)))]
+            if len(odd):
+                raise self.misread(f"a class id of {odd[0]:g}")
             return (
                 boxes[real].astype(np.float32),
                 scores[real].astype(np.float32),
@@ -98,6 +106,13 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
             raise nan_scores_error()
         kept = cpu.nms(candidates, nms)
         return kept.boxes, kept.scores, kept.labels
+
+    def misread(self, what: str) -> ModelError:
+        return ModelError(
+            f"Read in the layout {self.layout!r}, the network gives {what}, which no detector "
+            "does. Its outputs have another layout, or lack their sigmoid. Name its family with "
+            "family=, export it again, or run it with deployrt.Runtime."
+        )
 
     def mapping(self, picture: Picture) -> BoxMapping:
         (height, width), geometry = picture.size, picture.geometry
@@ -131,8 +146,8 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
         self, spec: ModelSpec, nms: NmsSettings, conf: float | None, iou: float | None
     ) -> NmsSettings:
         for name, value in (("conf_threshold", conf), ("nms_iou_threshold", iou)):
-            if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= 1):
-                raise OptionError(f"{name} must be a number from 0 to 1, not {value!r}")
+            if value is not None:
+                check_fraction(name, value)
         name = spec.store.source.name
         if iou is not None and (self.is_final or nms.method != "hard"):
             reason = (
@@ -182,7 +197,13 @@ class _DeviceBoxes:
         self._nms.enqueue(address)
 
     def collect(self, pictures: Sequence[Picture], settings: NmsSettings) -> list[DetectionResult]:
-        return [DetectionResult.from_arrays(*rows) for rows in self._nms.collect(len(pictures))]
+        results = []
+        for boxes, scores, labels in self._nms.collect(len(pictures)):
+            # The first row is the best of its class at least, and costs nothing to look at.
+            if len(scores) and scores.item(0) > HIGHEST_SCORE:
+                raise self._decoder.misread(f"a score of {scores[0]:g}")
+            results.append(DetectionResult.from_arrays(boxes, scores, labels))
+        return results
 
     def close(self) -> None:
         self._nms.close()

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from deployrt.errors import ModelError
+from deployrt.hub.sample import sample_photo
+from deployrt.media.images import to_bgr
 from deployrt.ops.image.plan import Size
 from deployrt.tensors import Shape, ShapeRange, TensorSpec
 from deployrt.vision.pipeline.spec import ModelSpec
@@ -18,7 +22,7 @@ class Inputs:
         if len(others) != 1 or len(others[0].shape) != 4:
             found = ", ".join(f"{one.name} {list(one.shape)}" for one in specs)
             raise ModelError(
-                f"{self._name} is not a detector that deployrt can feed. It needs one image input, "
+                f"{self._name} is not a model that deployrt can feed. It needs one image input, "
                 f"and at most im_shape and scale_factor besides, but has {found}."
             )
         self.image: TensorSpec = others[0]
@@ -27,6 +31,15 @@ class Inputs:
     def shapes(self, batch: int, canvas: Size) -> dict[str, Shape]:
         image = (batch, 3, *canvas) if self._preprocessing.channels_first else (batch, *canvas, 3)
         return {self.image.name: image, **{one.name: (batch, 2) for one in self.sizes}}
+
+    def sample(self) -> dict[str, np.ndarray]:
+        """The inputs for the bundled photo, on which backends are compared."""
+        pixels = to_bgr(sample_photo())
+        geometry = self._preprocessing.geometry(*pixels.shape[:2])
+        tensor = np.empty(self.shapes(1, geometry.canvas)[self.image.name], self.image.dtype)
+        self._preprocessing.run(pixels, tensor[0])
+        sizes = {one.name: np.array([getattr(geometry, one.name)], one.dtype) for one in self.sizes}
+        return {self.image.name: tensor, **sizes}
 
     def ranges(self) -> dict[str, ShapeRange]:
         """What the network will be fed, so that backends can specialise. Empty if unbounded."""
