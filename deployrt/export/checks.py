@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
+import numpy as np
 import onnx_ir as ir
 
 from deployrt.errors import UnsupportedModelError
-from deployrt.export.targets import Limits
+from deployrt.export.targets import ADDED_IN_8_2, Limits
 from deployrt.graph.editing import (
     attribute,
     constant,
@@ -16,24 +19,60 @@ from deployrt.graph.editing import (
 )
 
 _MAX_NAMED = 5
+_CONSTANT_IN_8_0 = (
+    ("Clip", 1, "lower limit"),
+    ("Clip", 2, "upper limit"),
+    ("Pad", 1, "amounts"),
+    ("Pad", 2, "value"),
+    ("Resize", 2, "scales"),
+    ("Slice", 3, "axes"),
+)
 
 
 def check_graph(model: ir.Model, limits: Limits, name: str) -> list[str]:
     """Raise for nodes that the target cannot take. Returns notes on those we cannot judge."""
     nodes = list(model.graph.all_nodes())
-    problems = [
-        f"the {node.op_type} node {node.name!r} {problem}"
-        for node in nodes
-        if (problem := _problem(node, limits))
-    ]
-    if problems:
-        more = f"; and {len(problems) - _MAX_NAMED} more" if problems[_MAX_NAMED:] else ""
+    if problems := _list_problems(model, lambda node: _problem(node, limits)):
         raise UnsupportedModelError(
-            f"{name} cannot be exported for {limits.name}: {'; '.join(problems[:_MAX_NAMED])}"
-            f"{more}. Choose a newer target, or export the model again without them."
+            f"{name} cannot be exported for {limits.name}: {problems}. Choose a newer target, or "
+            "export the model again without them."
         )
     custom = sorted({node.op_type for node in nodes if node.domain} - set(limits.plugins))
     return [f"{op} is a custom operator. The target needs its own code for it." for op in custom]
+
+
+def problems_on_8_0(model: ir.Model) -> str:
+    """What TensorRT 8.0 would refuse or misread in a graph that fits 8.2. Empty if nothing."""
+    return _list_problems(model, _problem_on_8_0)
+
+
+def _list_problems(model: ir.Model, judge: Callable[[ir.Node], str | None]) -> str:
+    problems = [
+        f"the {node.op_type} node {node.name!r} {problem}"
+        for node in model.graph.all_nodes()
+        if (problem := judge(node))
+    ]
+    more = f"; and {len(problems) - _MAX_NAMED} more" if problems[_MAX_NAMED:] else ""
+    return "; ".join(problems[:_MAX_NAMED]) + more
+
+
+def _problem_on_8_0(node: ir.Node) -> str | None:
+    if is_op(node, *ADDED_IN_8_2):
+        return "is an operator that it does not parse"
+    for op_type, index, role in _CONSTANT_IN_8_0:
+        value = input_at(node, index) if is_op(node, op_type) else None
+        if value is not None and constant_tensor(value) is None:
+            return f"computes its {role}, which must be an initializer"
+    if is_op(node, "Gather", "GatherElements"):
+        indices = constant(input_at(node, 1))
+        if indices is not None and (indices < 0).any():
+            return "has a negative index"
+    if is_op(node, "Pad"):
+        pads = np.reshape(attribute(node, "pads", constant(input_at(node, 1))), (2, -1))
+        fill = attribute(node, "value", constant(input_at(node, 2)))
+        if attribute(node, "mode", "constant") != "constant" or np.any(fill) or pads[:, :-2].any():
+            return "adds more than zeros to the last two axes"
+    return None
 
 
 def _problem(node: ir.Node, limits: Limits) -> str | None:

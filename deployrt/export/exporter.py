@@ -9,9 +9,9 @@ from pathlib import Path
 
 from deployrt.errors import OptionError, UnsupportedModelError
 from deployrt.export.checks import check_graph
-from deployrt.export.files import check_output, write_pair
+from deployrt.export.files import check_output, write_together
 from deployrt.export.network import network_target, with_nms
-from deployrt.export.nms_plan import as_hard_nms
+from deployrt.export.subject import Exportable, detector_spec, with_settings
 from deployrt.export.targets import NMS_MODES, check_choice, find_limits, find_plugin
 from deployrt.export.trtexec import build_command
 from deployrt.formats.onnx.values import describe_model
@@ -22,8 +22,6 @@ from deployrt.graph.target import PRECISION_KEY
 from deployrt.log import logger
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.tensors import TensorSpec
-from deployrt.vision.detection.model import Detector
-from deployrt.vision.loader import load_spec
 from deployrt.vision.pipeline.inputs import Inputs
 from deployrt.vision.pipeline.spec import ModelSpec
 from deployrt.vision.sidecar import sidecar_bytes, sidecar_path
@@ -44,7 +42,7 @@ class Export:
 
 
 def export_model(
-    model: str | os.PathLike[str] | Detector | ModelSpec,
+    model: Exportable,
     output: str | os.PathLike[str],
     target: str = "onnxruntime",
     nms: str = "none",
@@ -78,24 +76,12 @@ def export_model(
         raise OptionError(f"A plugin can only be chosen with the NMS mode trt-plugin, not {nms}")
     plugin = find_plugin(limits, plugin) if nms == "trt-plugin" else None
 
-    spec, path = _spec_of(model), Path(output)
+    spec, path = detector_spec(model), Path(output)
     check_output(path, spec.store.source)
     graph_target = network_target(spec, limits, batch_size, half=fp16 and limits.typed)
-    spec = _with_settings(
-        spec,
-        score_threshold=conf_threshold,
-        post_threshold=conf_threshold if spec.settings.method == "matrix" else None,
-        iou_threshold=nms_iou_threshold,
-        nms_top_k=nms_top_k,
-        keep_top_k=keep_top_k,
+    spec, notes = with_settings(
+        spec, hard_nms, conf_threshold, nms_iou_threshold, nms_top_k, keep_top_k
     )
-    notes = []
-    if hard_nms and spec.settings.method == "matrix":
-        settings, note = as_hard_nms(spec.settings)
-        spec = replace(spec, settings=settings)
-        notes.append(note)
-    if nms_iou_threshold is not None and spec.settings.method != "hard":
-        notes.append("The IoU threshold has no effect: only hard NMS has one.")
 
     if nms != "none" and spec.decoder.candidates:
         graph, plan = with_nms(spec, limits, graph_target, plugin)
@@ -123,7 +109,8 @@ def export_model(
         "notes": notes,
         "float32_nodes": json.loads(graph.metadata_props[FLOAT32_NODES_KEY]),
     }
-    write_pair(path, data, sidecar_bytes(spec, data, info, details))
+    sidecar = sidecar_bytes(spec, data, info, details)
+    write_together(path, {path: data, sidecar_path(path): sidecar})
     for note in notes:
         logger.warning(note)
     return Export(
@@ -136,21 +123,6 @@ def export_model(
         notes=tuple(notes),
         trtexec=build_command(path, limits, fp16, info.inputs, Inputs(spec).ranges()),
     )
-
-
-def _spec_of(model: str | os.PathLike[str] | Detector | ModelSpec) -> ModelSpec:
-    if isinstance(model, ModelSpec):
-        return model
-    return model.spec if isinstance(model, Detector) else load_spec(model)
-
-
-def _with_settings(spec: ModelSpec, **given: float | None) -> ModelSpec:
-    changes: dict = {name: value for name, value in given.items() if value is not None}
-    settings = replace(spec.settings, **changes)
-    for name, value in changes.items():
-        if name.endswith("threshold") and not 0 <= value <= 1:
-            raise OptionError(f"The NMS {name} must be from 0 to 1, not {value}")
-    return replace(spec, settings=settings)
 
 
 def _without_nms(spec: ModelSpec, mode: str) -> list[str]:

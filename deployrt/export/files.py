@@ -1,12 +1,13 @@
-"""Writing the model and its JSON file without harming what is there."""
+"""Writing an export's files without harming what is there."""
 
 from __future__ import annotations
 
 import os
-import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
-from deployrt.cache import write_atomically
+from deployrt.cache.files import staging_folder, write_atomically
 from deployrt.errors import OptionError
 from deployrt.formats.source import ModelSource
 from deployrt.vision.sidecar import sidecar_path
@@ -15,7 +16,7 @@ from deployrt.vision.sidecar import sidecar_path
 def check_output(output: Path, source: ModelSource) -> None:
     if output.suffix != ".onnx":
         raise OptionError(f"The output must be a file name that ends in .onnx, not {output}")
-    inputs = [value for value in vars(source).values() if isinstance(value, Path)]
+    inputs = list(source.files)
     inputs += [sidecar_path(path) for path in inputs if path.suffix.lower() == ".onnx"]
     for path in (output, sidecar_path(output)):
         if os.path.isdir(path):
@@ -24,17 +25,25 @@ def check_output(output: Path, source: ModelSource) -> None:
             raise OptionError(f"{path} is the export's own input. Choose another output.")
 
 
-def write_pair(output: Path, model: bytes, sidecar: bytes) -> None:
-    """Both files are complete on disk before either replaces an older one."""
-    contents = {output: model, sidecar_path(output): sidecar}
+def write_together(output: Path, contents: Mapping[Path, bytes]) -> None:
+    """Write every file or none. All are complete on disk before any replaces an older one."""
+    first = next(iter(contents))
     try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".deployrt-", dir=output.parent) as folder:
-            staged = {path: Path(folder, path.suffix[1:]) for path in contents}
+        first.parent.mkdir(parents=True, exist_ok=True)
+        with staging_folder(first) as folder, ExitStack() as undo:
+            staged = {path: folder / str(number) for number, path in enumerate(contents)}
             for path, data in contents.items():
                 write_atomically(staged[path], data)
-            for path in contents:
-                os.replace(staged[path], path)
+            for path, new in staged.items():
+                if not path.parent.is_dir():
+                    path.parent.mkdir()
+                    undo.callback(path.parent.rmdir)
+                if os.path.lexists(path):
+                    os.replace(path, new.with_suffix(".old"))
+                    undo.callback(os.replace, new.with_suffix(".old"), path)
+                os.replace(new, path)
+                undo.callback(path.unlink)
+            undo.pop_all()
     except OSError as error:
         raise OptionError(
             f"Cannot write {output}: {error.strerror or error}. Choose another output."

@@ -44,7 +44,11 @@ _MISSING_IN_8_5 = _NEVER_PARSED.union(
 )
 _MISSING_IN_8_2 = _MISSING_IN_8_5.union(
     ("MeanVarianceNormalization", "NonZero", "OneHot", "RandomNormal", "RandomNormalLike"),
-    ("RoiAlign", "Shrink"),
+    ("RoiAlign", "Shrink", "Xor"),
+)
+ADDED_IN_8_2 = frozenset().union(
+    ("Einsum", "GatherND", "If", "IsNaN", "NonMaxSuppression", "Round", "Sign"),
+    ("Scatter", "ScatterElements", "ScatterND"),
 )
 _NOT_IN_EVERY_10 = ("DeformConv", "CastLike", "Gelu", "GroupNormalization", "Mish")
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -34,3 +36,14 @@ def build_command(
         if shapes:
             words.append(f"--{end}Shapes={','.join(shapes)}")
     return tuple(words)
+
+
+def command_line(words: Sequence[str], platform: str) -> str:
+    """The words as text to paste into that platform's shell."""
+    if platform != "win32":
+        return shlex.join(words)
+    # cmd.exe keeps single quotes. list2cmdline quotes only for spaces, not for the shell's signs.
+    return " ".join(
+        f'"{word}"' if set(word) & set("&|<>^();") else subprocess.list2cmdline([word])
+        for word in words
+    )

@@ -1,0 +1,49 @@
+"""The detector to export, with the NMS settings that were asked for."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+
+from deployrt.errors import OptionError
+from deployrt.export.nms_plan import as_hard_nms
+from deployrt.vision.detection.model import Detector
+from deployrt.vision.loader import load_spec
+from deployrt.vision.pipeline.spec import ModelSpec
+
+Exportable = str | os.PathLike[str] | Detector | ModelSpec
+
+
+def detector_spec(model: Exportable) -> ModelSpec:
+    if isinstance(model, ModelSpec):
+        return model
+    return model.spec if isinstance(model, Detector) else load_spec(model)
+
+
+def with_settings(
+    spec: ModelSpec,
+    hard_nms: bool,
+    score: float | None,
+    iou: float | None,
+    nms_top_k: int | None,
+    keep_top_k: int | None,
+) -> tuple[ModelSpec, list[str]]:
+    """Also returns notes on what that changes. ``None`` keeps the model's own value."""
+    given = {
+        "score_threshold": score,
+        "post_threshold": score if spec.settings.method == "matrix" else None,
+        "iou_threshold": iou,
+        "nms_top_k": nms_top_k,
+        "keep_top_k": keep_top_k,
+    }
+    changes: dict = {name: value for name, value in given.items() if value is not None}
+    settings, notes = replace(spec.settings, **changes), []
+    for name, value in changes.items():
+        if name.endswith("threshold") and not 0 <= value <= 1:
+            raise OptionError(f"The NMS {name} must be from 0 to 1, not {value}")
+    if hard_nms and settings.method == "matrix":
+        settings, note = as_hard_nms(settings)
+        notes.append(note)
+    if iou is not None and settings.method != "hard":
+        notes.append("The IoU threshold has no effect: only hard NMS has one.")
+    return replace(spec, settings=settings), notes
