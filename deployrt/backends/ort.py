@@ -111,6 +111,11 @@ def _create(
         )
     if chosen.execution_mode >= 0:
         options.execution_mode = ort.ExecutionMode(chosen.execution_mode)
+    if request.plain:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.enable_cpu_mem_arena = False  # A judge runs once, and gives its memory back.
+    if provider != _CUDA:  # On x86 without VNNI, products of 8-bit weights would saturate.
+        options.add_session_config_entry("session.x64quantprecision", "1")
     # Its threads would otherwise spin on, taking the cores from preprocessing and NMS.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     inner = ort.InferenceSession(
