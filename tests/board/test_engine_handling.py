@@ -118,7 +118,7 @@ def test_builds_once_into_a_folder_that_was_not_there(board):
     ("series", "flag"), [("8.0", "STRICT_TYPES"), ("8.2", "PREFER_PRECISION_CONSTRAINTS")]
 )
 def test_fp16_pins_the_tail_and_the_parsers_layers_in_it(board, series, flag):
-    assert "FP16" in board.succeeds("--fp16", series=series)
+    assert f"set_flag(BuilderFlag.{flag})" in board.succeeds("--fp16", series=series)
     (build,) = board.builds
     assert build["flags"] == ["FP16", flag]
     assert build["pins"] == {

@@ -109,7 +109,10 @@ class Builder:
     def __init__(self, logger):
         _need_context()
         _builders.add(self)
-        self.logger, self.create_builder_config = logger, IBuilderConfig
+        self.logger = logger
+
+    def create_builder_config(self):
+        return IBuilderConfig()
 
     def create_network(self, flags):
         assert flags == 1
