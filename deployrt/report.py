@@ -17,6 +17,7 @@ class Attempt:
     version: str = ""
     detail: str = ""
     seconds: float = 0.0
+    building: bool = False  # It will take over, if its build in the background succeeds.
 
     def __str__(self) -> str:
         if not self.ok:
@@ -34,6 +35,11 @@ class Report:
     @property
     def chosen(self) -> Attempt:
         return self.attempts[-1]
+
+    @property
+    def building(self) -> Attempt | None:
+        """The backend that will take over when its build in the background is done."""
+        return next((one for one in self.attempts if one.building), None)
 
     def to_dict(self) -> dict[str, Any]:
         return {"chosen": self.chosen.backend, "attempts": [asdict(one) for one in self.attempts]}

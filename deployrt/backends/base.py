@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from deployrt.errors import BackendError
 from deployrt.formats.store import ModelStore
 from deployrt.graph.target import Target
 from deployrt.option import RuntimeOption
@@ -31,16 +32,21 @@ class LoadRequest:
     # Makes the inputs for a real photo, where the caller knows the preprocessing.
     sample: Callable[[], dict[str, np.ndarray]] | None = field(default=None, compare=False)
     plain: bool = False  # Load without optimisations, to judge a session that has them.
+    # Given to a load in the background, which gives up when this says that nobody waits for it.
+    wanted: Callable[[], bool] | None = field(default=None, compare=False)
 
-    def onnx(
-        self, half: bool = False, lower_ops: tuple[str, ...] = (), channels_last: bool = False
-    ) -> bytes:
-        """The network with its known sizes fixed, in operators that every backend has."""
+    def onnx(self, half: bool = False, lower_ops: tuple[str, ...] = (), **wishes: bool) -> bytes:
+        """The network with its known sizes fixed, in operators that every backend has.
+
+        ``wishes`` are further fields of ``Target``.
+        """
         sizes = tuple((name, known.pattern) for name, known in self.shapes.items())
-        target = Target(
-            ("DeformConv", *lower_ops), half=half, input_shapes=sizes, channels_last=channels_last
-        )
+        target = Target(("DeformConv", *lower_ops), half=half, input_shapes=sizes, **wishes)
         return self.store.onnx(target)
+
+
+class BuildPendingError(BackendError):
+    """The backend needs a long build, and the option says not to wait for it."""
 
 
 class Session(ABC):
@@ -77,7 +83,11 @@ class Binding(ABC):
     stream: Stream
     pointers: dict[str, int]  # Of every input and output.
     shapes: dict[str, Shape]
-    capturable: bool  # Whether ``enqueue`` may be recorded in a CUDA graph.
+
+    @property
+    def capturable(self) -> bool:
+        """Whether ``enqueue`` may be recorded in a CUDA graph. Ask after its first run."""
+        return False
 
     @abstractmethod
     def enqueue(self) -> None:
@@ -108,5 +118,8 @@ class DeviceSession(Session):
     driver: Driver
 
     @abstractmethod
-    def bind(self, shapes: Mapping[str, Shape]) -> Binding:
-        """Allocate for these input shapes. The driver's context must be current."""
+    def bind(self, shapes: Mapping[str, Shape], turn: int = 0) -> Binding:
+        """Allocate for these input shapes. The driver's context must be current.
+
+        Bindings of one ``turn`` may share memory, so only one of them may be running at a time.
+        """

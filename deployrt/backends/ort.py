@@ -168,7 +168,7 @@ class OrtDeviceSession(OrtSession, DeviceSession):
         with self._shared.lock, self.driver:
             return super().infer(feeds)
 
-    def bind(self, shapes: Mapping[str, Shape]) -> Binding:
+    def bind(self, shapes: Mapping[str, Shape], turn: int = 0) -> Binding:
         return OrtBinding(self, shapes)
 
     def close(self) -> None:

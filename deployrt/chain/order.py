@@ -47,6 +47,8 @@ def candidates_for(option: RuntimeOption) -> list[Candidate]:
     backend, device = option.backend, option.device
     if backend == Backend.TRT:
         device = Device.GPU
+    elif option.gpu_optional and backend == Backend.OPENVINO:
+        device = Device.CPU
     elif backend == Backend.UNKOWN:
         # TensorRT's first start takes minutes, so it has to be asked for.
         backend = Backend.ORT if device == Device.GPU else Backend.OPENVINO
@@ -57,5 +59,15 @@ def candidates_for(option: RuntimeOption) -> list[Candidate]:
             f"It has {', '.join(CANDIDATES)}."
         )
     if device == Device.GPU:
-        return chain[chain.index(first) :]
-    return [first, *(one for one in chain if one.device == Device.CPU and one is not first)]
+        if not option.gpu_optional:
+            return chain[chain.index(first) :]
+        on_gpu = [one for one in chain[chain.index(first) :] if one.device == Device.GPU]
+        if option.backend == Backend.UNKOWN:  # TensorRT too, if it is the only way to the GPU.
+            on_gpu += chain[: chain.index(first)]
+        return [*on_gpu, *_on_cpu(option.backend)]
+    return _on_cpu(backend)
+
+
+def _on_cpu(first: Backend) -> list[Candidate]:
+    on_cpu = [one for one in CANDIDATES.values() if one.device == Device.CPU]
+    return sorted(on_cpu, key=lambda one: one.backend != first)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 
-from deployrt.backends.base import LoadRequest, Session
+from deployrt.backends.base import BuildPendingError, LoadRequest, Session
 from deployrt.chain.fastest import fastest_first
 from deployrt.chain.order import CANDIDATES, Candidate, candidates_for
 from deployrt.chain.proof import prove
@@ -17,32 +18,67 @@ from deployrt.errors import (
 )
 from deployrt.formats.engine import EngineSource
 from deployrt.log import logger, warn_once
-from deployrt.option import Backend, Device
+from deployrt.option import Backend, Device, RuntimeOption
 from deployrt.report import Attempt, Report
 
 
 def start_backend(request: LoadRequest) -> tuple[Session, Report]:
     """Bad files and options raise at once. Only a backend's own failure leads to the next."""
-    name = request.store.source.name
-    candidates = _order(request)
+    option, name = request.option, request.store.source.name
     attempts: list[Attempt] = []
-    for candidate in candidates[:1] if request.option.strict else candidates:
+    for candidate in _allowed(_order(request), option):
         session, attempt = _attempt(candidate, request)
         if session is not None:
-            if attempts:
-                warn_once(
-                    f"{name} runs on {candidate.name} in {attempt.precision.upper()}, "
-                    f"not on {attempts[0].backend}:{_listed(attempts)}"
-                )
-            logger.info("%s runs on %s", name, attempt)
+            _announce(name, attempts, attempt, option)
             return session, Report((*attempts, attempt))
         attempts.append(attempt)
+    if building := next((one for one in attempts if one.building), None):
+        logger.warning("No other backend can run %s, so it waits for its engine.", name)
+        return start_backend(replace(request, option=CANDIDATES[building.backend].pin(option)))
     scope = (
-        "The backend that the strict option allows cannot"
-        if request.option.strict
-        else "No backend can"
+        "The backend that the strict option allows cannot" if option.strict else "No backend can"
     )
     raise NoBackendError(f"{scope} run {name}:{_listed(attempts)}")
+
+
+def finish_building(request: LoadRequest, backend: str) -> tuple[Session, Report]:
+    """Start the backend whose attempt was left ``building``. The request needs a ``wanted``."""
+    session, attempt = _attempt(CANDIDATES[backend], request)
+    if session is None:
+        raise BackendError(attempt.reason, attempt.cure)
+    return session, Report((attempt,))
+
+
+def _allowed(candidates: list[Candidate], option: RuntimeOption) -> list[Candidate]:
+    if not option.strict:
+        return candidates
+    if option.trt_option.build_in_background and candidates[0].backend == Backend.TRT:
+        raise OptionError(
+            "A build in the background (--no-wait) needs another backend meanwhile, which the "
+            "strict option forbids. Give one of them."
+        )
+    on_cpu = [one for one in candidates[1:] if one.device != candidates[0].device]
+    return candidates[:1] + (on_cpu[:1] if option.gpu_optional else [])
+
+
+def _announce(name: str, failed: list[Attempt], chosen: Attempt, option: RuntimeOption) -> None:
+    start = f"{name} runs on {chosen.backend} in {chosen.precision.upper()}"
+    if building := next((one for one in failed if one.building), None):
+        logger.warning("%s until %s is ready:%s", start, building.backend, _listed(failed))
+    elif failed:
+        message = f"{start}, not on {failed[0].backend}:{_listed(failed)}"
+        if _is_as_asked(failed, chosen, option):
+            logger.info(message)
+        else:
+            warn_once(message)
+    logger.info("%s runs on %s", name, chosen)
+
+
+def _is_as_asked(failed: list[Attempt], chosen: Attempt, option: RuntimeOption) -> bool:
+    """An automatic device may end on the CPU, or on any GPU backend unless one was named."""
+    *passed_over, last = (CANDIDATES[one.backend].device for one in (*failed, chosen))
+    named_another = last == Device.GPU and option.backend != Backend.UNKOWN
+    return option.gpu_optional and Device.CPU not in passed_over and not named_another
 
 
 def _order(request: LoadRequest) -> list[Candidate]:
@@ -57,16 +93,17 @@ def _order(request: LoadRequest) -> list[Candidate]:
 
 
 def _attempt(candidate: Candidate, request: LoadRequest) -> tuple[Session | None, Attempt]:
-    start = time.perf_counter()
+    start, building = time.perf_counter(), False
     try:
         session = candidate.load(request)
         try:
-            prove(session, request)
+            prove(session, request, candidate)
         except BaseException:
             session.close()
             raise
     except (UnsupportedModelError, BackendError) as error:
         reason, cure = getattr(error, "reason", str(error)), getattr(error, "cure", "")
+        building = isinstance(error, BuildPendingError)
     except (ModelError, OptionError):
         raise
     except Exception as error:  # Vendors raise their own types.
@@ -81,7 +118,8 @@ def _attempt(candidate: Candidate, request: LoadRequest) -> tuple[Session | None
             detail=session.detail,
             seconds=time.perf_counter() - start,
         )
-    return None, Attempt(candidate.name, False, reason, cure, seconds=time.perf_counter() - start)
+    seconds = time.perf_counter() - start
+    return None, Attempt(candidate.name, False, reason, cure, seconds=seconds, building=building)
 
 
 def _listed(attempts: list[Attempt]) -> str:

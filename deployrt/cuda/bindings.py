@@ -17,6 +17,7 @@ from deployrt.cuda.driver import (
     GpuInfo,
     Graph,
     Grid,
+    OutOfMemoryError,
     PinnedMemory,
     Stream,
     driver_version_text,
@@ -30,7 +31,9 @@ cu = require("cuda.bindings.driver", "cuda")
 def _call(function: Any, *arguments: Any) -> Any:
     result = function(*arguments)
     if result[0]:
-        raise BackendError(f"{function.__name__} failed with {result[0].name}")
+        is_full = result[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY
+        kind = OutOfMemoryError if is_full else BackendError
+        raise kind(f"{function.__name__} failed with {result[0].name}")
     return result[-1]
 
 
@@ -102,14 +105,25 @@ class BindingsDriver(Driver):
         return {name: _call(cu.cuModuleGetFunction, module, name.encode()) for name in names}
 
     def wait_for_producer(self, pointer: int, stream: int) -> None:
-        if not int(_call(cu.cuCtxGetCurrent)):
-            with self:
-                return self.wait_for_producer(pointer, stream)
-        ordinal = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-        error, index = cu.cuPointerGetAttribute(ordinal, pointer)
-        if error or index != self.gpu.index:
-            raise InputError(f"The image is not in the memory of GPU {self.gpu.index}, the model's")
-        _call(cu.cuStreamSynchronize, stream)
+        attributes = cu.CUpointer_attribute
+        with self:
+            error, index = cu.cuPointerGetAttribute(
+                attributes.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, pointer
+            )
+            if error or index != self.gpu.index:
+                raise InputError(
+                    f"The image is not in the memory of GPU {self.gpu.index}, the model's"
+                )
+            error, owner = cu.cuPointerGetAttribute(
+                attributes.CU_POINTER_ATTRIBUTE_CONTEXT, pointer
+            )
+        # A default stream is that of the current context, which may be another GPU's.
+        # Memory from a pool has no context, and is written in the primary one.
+        _call(cu.cuCtxPushCurrent, self._context if error or not int(owner) else owner)
+        try:
+            _call(cu.cuStreamSynchronize, stream)
+        finally:
+            cu.cuCtxPopCurrent()
 
 
 class BindingsStream(Stream):

@@ -9,8 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deployrt.errors import BackendError
+
 Grid = tuple[int, int, int]
 NO_GPU_CURE = "It needs an NVIDIA GPU and its driver: check nvidia-smi and CUDA_VISIBLE_DEVICES."
+
+
+class OutOfMemoryError(BackendError):
+    """The GPU has no room. The call had no effect, and may be tried again."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +112,7 @@ class Driver(ABC):
     @abstractmethod
     def wait_for_producer(self, pointer: int, stream: int) -> None:
         """Wait for another library's stream, and check that its pointer is on this GPU.
-        Call it in the caller's own context."""
+        Call it in the caller's own context, whichever GPU that is on."""
 
 
 def driver_version_text(number: int) -> str:

@@ -15,6 +15,7 @@ from deployrt.cuda.driver import (
     Driver,
     GpuInfo,
     Grid,
+    OutOfMemoryError,
     PinnedMemory,
     Stream,
     driver_version_text,
@@ -29,6 +30,8 @@ _NON_BLOCKING, _DEVICE_MAPPED = 1, 2
 def _call(function: Any, *arguments: Any) -> Any:
     try:
         return function(*arguments)
+    except cu.MemoryError as error:
+        raise OutOfMemoryError(str(error)) from error
     except cu.Error as error:
         raise BackendError(str(error)) from error
 

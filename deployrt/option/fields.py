@@ -63,6 +63,7 @@ class OptionFields(Checked):
     # Options pickle by position, so new fields come last.
     gpu_optional: bool = checked(False, flag)  # Where no GPU works, the CPU is no downgrade.
     cache_limit: int | None = checked(None, optional(whole(0, 2**63 - 1)))  # In bytes.
+    compare_backends: bool = checked(True, flag)  # Once per model, against a second backend.
 
     def __repr__(self) -> str:
         values = {known.name: getattr(self, known.name) for known in fields(self)}

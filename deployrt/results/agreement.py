@@ -17,6 +17,10 @@ class Tolerance(NamedTuple):
     pixels: float
 
 
+# For an image of up to 640 pixels. A larger one magnifies the same error of the network.
+TOLERANCES = {"fp32": Tolerance(0.002, 0.5), "fp16": Tolerance(0.03, 4.0)}
+
+
 class Findings(NamedTuple):
     """One backend's answer for one image."""
 

@@ -19,6 +19,7 @@ from deployrt.report import Report
 from deployrt.runtime.feeds import join_batch, split_batch, to_feeds
 from deployrt.runtime.network import Network
 from deployrt.runtime.outputs import original_outputs
+from deployrt.runtime.slot import BareSlot, Slot
 
 
 def own_copy(option: RuntimeOption | None) -> RuntimeOption:
@@ -38,20 +39,24 @@ class Runtime(FastDeployRuntimeMethods):
     def __init__(self, runtime_option: RuntimeOption) -> None:
         option = own_copy(runtime_option)
         source = open_source(option.model_file, option.params_file, option.model_format)
-        self._attach(Network(LoadRequest(ModelStore(source, option), option)))
+        self._attach(BareSlot(Network(LoadRequest(ModelStore(source, option), option))))
 
     @classmethod
-    def _around(cls, network: Network) -> Runtime:
+    def _around(cls, slot: Slot[Any]) -> Runtime:
         runtime = cls.__new__(cls)
-        runtime._attach(network)
+        runtime._attach(slot)
         return runtime
 
-    def _attach(self, network: Network) -> None:
-        self._network = network
+    def _attach(self, slot: Slot[Any]) -> None:
+        self._slot, network = slot, slot.network
         self.option = network.request.option
         info = network.info
         self.inputs = info.inputs
         self.outputs = tuple(spec for spec, _ in info.nms.outputs) if info.nms else info.outputs
+
+    @property
+    def _network(self) -> Network:
+        return self._slot.network
 
     @property
     def report(self) -> Report:
@@ -94,11 +99,11 @@ class Runtime(FastDeployRuntimeMethods):
 
     def clone(self) -> Runtime:
         """A runtime that shares the weights and can run at the same time as this one."""
-        return self._around(self._network.clone())
+        return self._around(self._slot.clone())
 
     def close(self) -> None:
         """Free the backend. Any later use raises ``StateError``."""
-        self._network.guard.close()
+        self._slot.close()
 
     def __enter__(self) -> Runtime:
         return self

@@ -17,10 +17,10 @@ from deployrt.results.base import R
 from deployrt.runtime.core import Runtime, own_copy
 from deployrt.runtime.network import Network
 from deployrt.vision.model import Model
-from deployrt.vision.pipeline import open_pipeline
 from deployrt.vision.pipeline.base import Pipeline, Stages
 from deployrt.vision.pipeline.inputs import Inputs
 from deployrt.vision.pipeline.picture import Picture
+from deployrt.vision.pipeline.slot import PipelineSlot
 from deployrt.vision.pipeline.spec import ModelSpec
 
 N = TypeVar("N", bound="NetworkModel[Any]")
@@ -29,9 +29,11 @@ N = TypeVar("N", bound="NetworkModel[Any]")
 class NetworkModel(FastDeployMethods, Model[R]):
     """A task's class adds ``predict``, ``batch_predict`` and ``stream`` with its own keywords."""
 
+    runtime: Runtime  # The bare network.
+
     def __init__(self, spec: ModelSpec, option: RuntimeOption | None = None) -> None:
         request = LoadRequest(spec.store, own_copy(option), Inputs(spec).ranges())
-        self._attach(spec, Network(request))
+        self._attach(spec, PipelineSlot(spec, Network(request)))
 
     @classmethod
     def from_spec(cls: type[N], spec: ModelSpec, option: RuntimeOption | None = None) -> N:
@@ -39,18 +41,13 @@ class NetworkModel(FastDeployMethods, Model[R]):
         NetworkModel.__init__(model, spec, option)
         return model
 
-    def _attach(self, spec: ModelSpec, network: Network) -> None:
-        try:
-            self._opened: Pipeline[R] = open_pipeline(spec, network)
-        except BaseException:
-            network.guard.close()
-            raise
-        self.spec = spec
+    def _attach(self, spec: ModelSpec, slot: PipelineSlot) -> None:
+        self.spec, self._slot, self.runtime = spec, slot, Runtime._around(slot)
 
     @property
     def _pipeline(self) -> Pipeline[R]:
         """All that depends on the backend. A call reads it once, and so stays on one backend."""
-        return self._opened
+        return self._slot.rig
 
     def _predict(self, settings: Hashable, image: Any, im: Any, input_image: Any) -> R:
         """``im`` and ``input_image`` are FastDeploy's names for the image."""
@@ -64,21 +61,21 @@ class NetworkModel(FastDeployMethods, Model[R]):
         return result
 
     def _batch_predict(self, images: Iterable[Any], settings: Hashable) -> list[R]:
-        return list(self._named(self._pipeline_for(images).predict(images, settings)))
+        self._check_several(images)
+        return list(self._named(self._pipeline.predict(images, settings)))
 
     def _stream(self, frames: Iterable[Any], settings: Hashable) -> Iterator[R]:
-        return self._named(self._pipeline_for(frames).stream(frames, settings))
+        self._check_several(frames)
+        return self._named(self._slot.across_moves(frames, lambda p, x: p.stream(x, settings)))
 
-    def _pipeline_for(self, images: Iterable[Any]) -> Pipeline[R]:
-        pipeline = self._pipeline
-        with pipeline.network.guard:  # Even with no images, a closed model says so.
+    def _check_several(self, images: Iterable[Any]) -> None:
+        with self._pipeline.network.guard:  # Even with no images, a closed model says so.
             pass
         one_array = hasattr(images, "shape") and len(images.shape) in (2, 3)
         if one_array or isinstance(images, str | bytes) or not isinstance(images, Iterable):
             raise InputError(
                 f"Expected several images, not one {type(images).__name__}. Use predict for one."
             )
-        return pipeline
 
     def _named(self, results: Iterator[R]) -> Iterator[R]:
         for result in results:
@@ -91,7 +88,9 @@ class NetworkModel(FastDeployMethods, Model[R]):
     def run_many(
         self, batches: Iterable[Sequence[Picture]], settings: Hashable, borrow: bool
     ) -> Iterator[R]:
-        return self._named(self._pipeline.run_many(batches, settings, borrow))
+        return self._named(
+            self._slot.across_moves(batches, lambda p, x: p.run_many(x, settings, borrow))
+        )
 
     def stages(
         self, picture: Picture, settings: Hashable, repeat: int = 1
@@ -106,19 +105,17 @@ class NetworkModel(FastDeployMethods, Model[R]):
     def preprocessing(self, preprocessing: Preprocessing) -> None:
         if preprocessing == self.spec.preprocessing:
             return
-        spec, old = replace(self.spec, preprocessing=preprocessing), self._pipeline
+        spec, slot, old = (
+            replace(self.spec, preprocessing=preprocessing),
+            self._slot,
+            self._pipeline,
+        )
         request = replace(old.network.request, shapes=Inputs(spec).ranges())
         with old.network.guard:
-            self._attach(
-                spec, old.network.clone() if request == old.network.request else Network(request)
-            )
+            network = old.network.clone() if request == old.network.request else Network(request)
+            self._attach(spec, PipelineSlot(spec, network))
         self.network_seconds = old.network_seconds
-        old.network.guard.close()
-
-    @property
-    def runtime(self) -> Runtime:
-        """The bare network."""
-        return self._pipeline.runtime
+        slot.close()
 
     @property
     def max_batch(self) -> int:
@@ -148,7 +145,7 @@ class NetworkModel(FastDeployMethods, Model[R]):
     def clone(self: N) -> N:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
-        twin._attach(self.spec, self._pipeline.network.clone())
+        twin._attach(self.spec, self._slot.clone())
         return twin
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ The bindings load with empty libraries in place of TensorRT's. Nothing of Tensor
 """
 
 import ast
+import functools
 import json
 import os
 import shutil
@@ -45,10 +46,25 @@ FILES = {
 }
 ONLY_WITH_THE_FP16_FLAG = {
     "BuilderFlag.FP16",
+    "BuilderFlag.OBEY_PRECISION_CONSTRAINTS",
     "BuilderFlag.PREFER_PRECISION_CONSTRAINTS",
     "NetworkDefinitionCreationFlag.EXPLICIT_BATCH",
     "ILayer.precision",
     "ILayer.set_output_type",
+}
+# Each is called only where the library has it.
+ONLY_IN_OLDER_ONES = {
+    "ICudaEngine.create_execution_context_without_device_memory",
+    "ICudaEngine.device_memory_size",
+    "IExecutionContext.device_memory",
+}
+ONLY_IN_RTX = {"IExecutionContext.is_stream_capturable"}
+RTX_FILES = {
+    "backends/tensorrt/rtx.py": {
+        "engine": "ICudaEngine",
+        "runtime_config": "IRuntimeConfig",
+        "kernels": "IRuntimeCache",
+    }
 }
 ENTRY_POINTS = """
     createInferBuilder_INTERNAL createInferRefitter_INTERNAL createInferRuntime_INTERNAL
@@ -66,7 +82,7 @@ print(json.dumps([missing, library.has_fp16_flag, library.is_series_8, library.v
 """
 
 
-def names_we_use():
+def names_we_use(files=FILES):
     def path_of(node, known):
         name = getattr(node, "id", None) or getattr(node, "attr", None)
         if isinstance(node, ast.Name) or name in ("trt", "execution"):
@@ -75,7 +91,7 @@ def names_we_use():
         return None if owner is None else f"{owner}.{name}".lstrip(".")
 
     used = set()
-    for file, known in FILES.items():
+    for file, known in files.items():
         tree = ast.parse((Path(deployrt.__file__).parent / file).read_text())
         used |= {path_of(node, EVERYWHERE | known) for node in ast.walk(tree)}
     return sorted(used - {None, ""})
@@ -111,4 +127,13 @@ def test_every_name_exists(series, tmp_path):
     missing, has_fp16_flag, is_series_8, version = json.loads(done.stdout)
     assert version.startswith(series) and not is_series_8
     assert has_fp16_flag == (series == "10")
+    missing = set(missing) - ONLY_IN_OLDER_ONES - ONLY_IN_RTX
     assert set(missing) <= (set() if has_fp16_flag else ONLY_WITH_THE_FP16_FLAG)
+
+
+def test_every_name_for_rtx_exists():
+    trt = pytest.importorskip("tensorrt_rtx")
+    used = {*names_we_use(RTX_FILES), *ONLY_IN_RTX}
+    assert "IRuntimeCache.serialize" in used
+    for path in used:
+        functools.reduce(getattr, path.split("."), trt)

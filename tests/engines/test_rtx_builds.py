@@ -8,12 +8,13 @@ import types
 from contextlib import nullcontext
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 from support.tiny_models import option_for, save_model, scaling_model
 
 from deployrt.backends.base import LoadRequest
-from deployrt.backends.tensorrt import progress
+from deployrt.backends.tensorrt import progress, rtx
 from deployrt.backends.tensorrt.build import build_plan
 from deployrt.backends.tensorrt.recipe import make_recipe
 from deployrt.cuda.tensorrt import load_tensorrt
@@ -41,12 +42,16 @@ def build():
     if not library.is_rtx:
         pytest.skip("the installed TensorRT hides TensorRT-RTX")
 
+    monkeypatch = pytest.MonkeyPatch()
+    monkeypatch.setattr(rtx, "CAPABILITY", "SM86")  # There is no current GPU.
+
     def build(model, shapes=None, **settings):
         store = model if isinstance(model, ModelStore) else ModelStore(open_source(model))
         request = LoadRequest(store, option_for("tensorrt", **settings), shapes or {})
         return build_plan(make_recipe(request, library, "any"), nullcontext(), "of a test")
 
-    return build
+    yield build
+    monkeypatch.undo()
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -115,3 +120,58 @@ def test_detr_builds_in_both_precisions(build):
     spec = load_spec("facebook/detr-resnet-50")
     full, half = (build(spec.store, Inputs(spec).ranges(), enable_fp16=on) for on in (False, True))
     assert len(half) < 0.75 * len(full)
+
+
+def test_an_engine_is_built_for_one_gpu_and_can_be_recorded(build, tmp_path, monkeypatch):
+    monkeypatch.setattr(rtx, "CAPABILITY", "SM75")
+    trt, seen = load_tensorrt().trt, []
+    really_build = trt.Builder.build_serialized_network
+
+    def noting(builder, network, config):
+        targets = map(config.get_compute_capability, range(config.num_compute_capabilities))
+        seen.append((list(targets), config.get_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)))
+        return really_build(builder, network, config)
+
+    monkeypatch.setattr(trt.Builder, "build_serialized_network", noting)
+    build(scaling_model(tmp_path / "m.onnx"))
+    assert seen == [([trt.ComputeCapability.SM75], True)]
+
+
+def test_no_sampler_reaches_the_parser_in_the_spelling_that_it_misreads(build, tmp_path):
+    node = helper.make_node("GridSample", ["x", "grid"], ["y"], mode="linear")
+    inputs = {"x": [1, 1, 4, 4], "grid": [1, 2, 2, 2]}
+    model = onnx.load(save_model(tmp_path / "m.onnx", [node], inputs, {"y": [1, 1, 2, 2]}))
+    model.opset_import[0].version, model.ir_version = 20, 9
+    store = ModelStore(open_source(model.SerializeToString()))
+    recipe = make_recipe(LoadRequest(store, option_for("tensorrt")), load_tensorrt(), "any")
+    given = onnx.load_from_string(store.onnx(recipe.target))
+    (sampler,) = given.graph.node
+    assert (given.opset_import[0].version, sampler.attribute[0].s) == (19, b"bilinear")
+    assert build(store)
+
+
+@pytest.fixture
+def short_of_workspace(monkeypatch):
+    """The builder fails as TensorRT's does below 2 GiB. Gives the limit of each attempt."""
+    library, limits = load_tensorrt(), []
+    trt, really_build = library.trt, library.trt.Builder.build_serialized_network
+
+    def refusing(builder, network, config):
+        limits.append(config.get_memory_pool_limit(trt.MemoryPoolType.WORKSPACE))
+        if limits[-1] >= 2 << 30:
+            return really_build(builder, network, config)
+        library.log.log(trt.ILogger.Severity.ERROR, "Could not find any implementation for node x")
+
+    monkeypatch.setattr(trt.Builder, "build_serialized_network", refusing)
+    return limits
+
+
+def test_the_default_workspace_gives_way(build, short_of_workspace, tmp_path, caplog):
+    assert build(scaling_model(tmp_path / "m.onnx"))
+    assert len(short_of_workspace) == 2 and "workspace of 1024 MiB" in caplog.text
+
+
+def test_a_chosen_workspace_is_kept_and_named(build, short_of_workspace, tmp_path):
+    with pytest.raises(BackendError, match=r"256 MiB: raise option.trt_option.max_workspace_size"):
+        build(scaling_model(tmp_path / "m.onnx"), max_workspace_size=256 << 20)
+    assert short_of_workspace == [256 << 20]

@@ -5,6 +5,7 @@ A "plan" is the profile and the ONNX graph, which ONNX Runtime runs on the CPU.
 
 import enum
 import json
+import math
 import types
 
 import numpy as np
@@ -22,6 +23,9 @@ _NUMPY = {"FLOAT": "float32", "HALF": "float16", "INT32": "int32", "INT64": "int
 
 class Logger:
     Severity = enum.Enum("Severity", "INTERNAL_ERROR ERROR WARNING INFO VERBOSE")
+
+
+SCRATCH_PER_VALUE = 64  # Bytes, for each value of the inputs.
 
 
 class Engine:
@@ -55,7 +59,12 @@ class Engine:
     def get_tensor_profile_shape(self, name, index):
         return self.profile[name]
 
-    def create_execution_context(self):
+    @property
+    def device_memory_size_v2(self):
+        return SCRATCH_PER_VALUE * sum(math.prod(shapes[2]) for shapes in self.profile.values())
+
+    def create_execution_context(self, strategy):
+        assert strategy == "user managed"
         return Context(self)
 
 
@@ -79,7 +88,14 @@ class Context:
         self.addresses[name] = address
         return True
 
+    def update_device_memory_size_for_shapes(self):
+        return SCRATCH_PER_VALUE * sum(map(math.prod, self.shapes.values()))
+
+    def set_device_memory(self, address, size):
+        self.scratch = address, size
+
     def execute_async_v3(self, stream):
+        assert self.scratch[1] >= self.update_device_memory_size_for_shapes()
         EmulatedStream.by_handle[stream].queue(self._run)
         return True
 
@@ -88,6 +104,7 @@ class Context:
 
     def _run(self):
         engine = self.engine
+        view(self.scratch[0], self.scratch[1:], np.uint8)[-1] = 0
         feeds = {n: view(self.addresses[n], self.shapes[n], self._dtype(n)) for n in engine.inputs}
         names = list(engine.tensors)[len(engine.inputs) :]
         for name, output in zip(names, engine.session.run(names, feeds), strict=True):
@@ -113,6 +130,7 @@ def make_module(version):
         ILogger=Logger,
         DataType=DataType,
         IExecutionContext=Context,
+        ExecutionContextAllocationStrategy=types.SimpleNamespace(USER_MANAGED="user managed"),
         BuilderFlag=types.SimpleNamespace(FP16=0),
         TensorFormat=types.SimpleNamespace(LINEAR="linear"),
         TensorLocation=types.SimpleNamespace(DEVICE="device"),
@@ -137,3 +155,4 @@ def install(monkeypatch, version="10.99"):
     for module in (backend, devices):
         monkeypatch.setattr(module, "open_driver", lambda *arguments: driver)
     monkeypatch.setattr(backend, "build_plan", build_plan)
+    monkeypatch.setattr(backend, "build_aside", lambda build, name, wanted: build())

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from deployrt.backends.base import LoadRequest, Session
+from deployrt.backends.tensorrt.aside import build_aside
 from deployrt.backends.tensorrt.build import build_plan
 from deployrt.backends.tensorrt.engine import Engine
-from deployrt.backends.tensorrt.recipe import make_recipe
+from deployrt.backends.tensorrt.recipe import Recipe, make_recipe
 from deployrt.backends.tensorrt.session import TensorRTSession
 from deployrt.backends.tensorrt.storage import load_or_build
 from deployrt.cuda.devices import open_driver
-from deployrt.cuda.tensorrt import load_tensorrt
+from deployrt.cuda.driver import Driver
+from deployrt.cuda.tensorrt import TensorRT, load_tensorrt
 from deployrt.formats.engine import EngineSource
 
 
@@ -22,15 +25,35 @@ def probe(gpu: bool) -> str:
 
 
 def load(request: LoadRequest, gpu: bool) -> Session:
-    option, model = request.option, request.store
-    library = load_tensorrt()
+    store = request.store
+    library, driver = _open(request)
+    load_plan = partial(Engine, library, driver, store)
+    if isinstance(store.source, EngineSource):
+        engine = load_plan(store.source.read()[1])
+        return TensorRTSession(engine, store.info, "as built", "prebuilt engine")
+    recipe = _recipe(request, library, driver)
+
+    def build(why: str) -> bytes:
+        if request.wanted is None:
+            return build_plan(recipe, driver, why)
+        portable = replace(request, sample=None, wanted=None)
+        return build_aside(partial(_build, portable, why), store.source.name, request.wanted)
+
+    must_not_wait = recipe.option.build_in_background and request.wanted is None
+    engine, origin = load_or_build(recipe, None if must_not_wait else build, load_plan)
+    return TensorRTSession(engine, store.info, recipe.precision, origin)
+
+
+def _open(request: LoadRequest) -> tuple[TensorRT, Driver]:
+    option, library = request.option, load_tensorrt()
     library.log.shows_info = option.trt_option.enable_log_info
-    driver = open_driver(option.device_id, option.cuda_driver)
-    if isinstance(model.source, EngineSource):
-        engine = Engine(library, driver, model.source.read()[1])
-        return TensorRTSession(engine, model.info, "as built", "prebuilt engine")
-    recipe = make_recipe(request, library, f"{driver.gpu.name} (SM {driver.gpu.capability})")
-    engine, origin = load_or_build(
-        recipe, partial(build_plan, recipe, driver), partial(Engine, library, driver)
-    )
-    return TensorRTSession(engine, model.info, recipe.precision, origin)
+    return library, open_driver(option.device_id, option.cuda_driver)
+
+
+def _recipe(request: LoadRequest, library: TensorRT, driver: Driver) -> Recipe:
+    return make_recipe(request, library, f"{driver.gpu.name} (SM {driver.gpu.capability})")
+
+
+def _build(request: LoadRequest, why: str) -> bytes:
+    library, driver = _open(request)
+    return build_plan(_recipe(request, library, driver), driver, why)

@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 import json
+import re
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
+from deployrt.backends.tensorrt import rtx
 from deployrt.backends.tensorrt.progress import Progress
 from deployrt.backends.tensorrt.recipe import Recipe
 from deployrt.backends.tensorrt.timing import load_timings, save_timings
+from deployrt.cuda.tensorrt import TensorRT
 from deployrt.errors import BackendError
-from deployrt.log import warn_once
+from deployrt.log import logger, warn_once
+from deployrt.option.backends import TrtOption
+
+# TensorRT skips each kernel that needs too much, and then reports only that none is left.
+_MAY_BE_THE_WORKSPACE = re.compile("workspace|could not find any implementation", re.IGNORECASE)
 
 
 def build_plan(recipe: Recipe, gpu: AbstractContextManager[None], why: str) -> bytes:
     """``gpu`` makes the CUDA context current, in the thread that builds."""
     graph = recipe.store.onnx(recipe.target)
     what = f"the {recipe.precision.upper()} TensorRT engine of {recipe.store.source.name}"
-    progress = Progress(recipe.library, what, why)
+    progress = Progress(recipe.library, what, why, not recipe.option.build_in_background)
 
     def build() -> bytes:
         with gpu:
@@ -42,20 +51,65 @@ def _build(recipe: Recipe, graph: bytes, progress: Progress) -> bytes:
     config = _configure(builder, recipe)
     if recipe.precision == "fp16" and library.has_fp16_flag:
         config.set_flag(trt.BuilderFlag.FP16)
-        # Preferred, not demanded: a layer with no FP16 kernel then runs in FP32.
         config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
         _set_precisions(trt, network, graph)
     progress.watch(config)
     timings = None if library.is_rtx else load_timings(recipe, config)  # RTX times nothing.
     try:
-        with library.explaining("build the engine"):
-            plan = builder.build_serialized_network(network, config)
-            if plan is None or not plan.nbytes:
-                raise BackendError("the builder returned nothing")
+        attempt = partial(_serialize, library, builder, network, config)
+        if recipe.precision == "fp16" and library.is_series_8:
+            attempt = partial(_in_the_set_precisions_first, trt, config, attempt)
+        return _with_enough_workspace(recipe, builder, config, attempt)
     finally:
         if timings is not None:
             save_timings(recipe, config, timings)
+
+
+def _serialize(library: TensorRT, builder: Any, network: Any, config: Any) -> bytes:
+    with library.explaining("build the engine"):
+        plan = builder.build_serialized_network(network, config)
+        if plan is None or not plan.nbytes:
+            raise BackendError("the builder returned nothing")
     return bytes(plan)
+
+
+def _in_the_set_precisions_first(trt: Any, config: Any, attempt: Callable[[], bytes]) -> bytes:
+    """Told only to prefer them, the builder compiles and times each layer in both precisions."""
+    config.clear_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
+    config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+    try:
+        return attempt()
+    except BackendError as error:
+        logger.info("Building again, with FP32 for layers that have no FP16 kernel: %s", error)
+    config.clear_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+    config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
+    return attempt()
+
+
+def _with_enough_workspace(
+    recipe: Recipe, builder: Any, config: Any, attempt: Callable[[], bytes]
+) -> bytes:
+    """The default workspace suits a small GPU, so it gives way where a layer cannot do with it."""
+    limit = recipe.option.max_workspace_size
+    trt: Any = recipe.library.trt
+    try:
+        return attempt()
+    except BackendError as error:
+        if not _MAY_BE_THE_WORKSPACE.search(error.reason):
+            raise
+        shortage = f"A layer may need more than the workspace of {limit / 2**20:g} MiB"
+        if limit != TrtOption().max_workspace_size:
+            cure = f"{shortage}: raise option.trt_option.max_workspace_size."
+            raise BackendError(error.reason, cure) from error
+    logger.warning("%s. Building again with all of the GPU's memory allowed.", shortage)
+    # A new configuration's limit is the size of the GPU.
+    pool = trt.MemoryPoolType.WORKSPACE
+    config.set_memory_pool_limit(pool, builder.create_builder_config().get_memory_pool_limit(pool))
+    try:
+        return attempt()
+    except BackendError as error:
+        cure = "If the GPU's memory is short, lower max_batch_size or the largest shape."
+        raise BackendError(error.reason, cure) from error
 
 
 def _configure(builder: Any, recipe: Recipe) -> Any:
@@ -67,6 +121,8 @@ def _configure(builder: Any, recipe: Recipe) -> Any:
         # As in later versions: cuBLAS and cuDNN cost a gigabyte of memory and seldom win.
         own = (trt.TacticSource.EDGE_MASK_CONVOLUTIONS, trt.TacticSource.JIT_CONVOLUTIONS)
         config.set_tactic_sources(sum(1 << int(source) for source in own))
+    if recipe.library.is_rtx:
+        rtx.configure_build(trt, config)
     if (level := recipe.option.optimization_level) is not None:
         if hasattr(config, "builder_optimization_level"):
             config.builder_optimization_level = level
@@ -84,8 +140,7 @@ def _configure(builder: Any, recipe: Recipe) -> Any:
 def _set_precisions(trt: Any, network: Any, graph: bytes) -> None:
     """Give layers the precisions that the FP16 graph pass would give their nodes.
 
-    That keeps box decoding and sampling coordinates in FP32, and spares the builder timing the
-    FP32 kernels of the other layers.
+    That keeps box decoding and sampling coordinates in FP32.
     """
     import onnx
 

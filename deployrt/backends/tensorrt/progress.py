@@ -13,11 +13,16 @@ from deployrt.log import logger
 
 FIRST_NOTICE_SECONDS = 5.0
 NOTICE_SECONDS = 30.0
+_HOW_NOT_TO_WAIT = (
+    "This can take several minutes. With --no-wait, or option.trt_option.build_in_background, "
+    "another backend answers meanwhile."
+)
 
 
 class Progress:
-    def __init__(self, library: TensorRT, what: str, why: str) -> None:
+    def __init__(self, library: TensorRT, what: str, why: str, blocking: bool = True) -> None:
         self._library, self._what, self._why = library, what, why
+        self._blocking = blocking
         self._phases: dict[str, list[int]] = {}  # Steps done and in all.
         self._cancelled = False
         self._timings_before = library.log.timings
@@ -36,13 +41,12 @@ class Progress:
         logger.info("Building %s, because %s", self._what, self._why)
         threading.Thread(target=work, name="deployrt-build", daemon=True).start()
         try:
-            # These are warnings so that a program with no logging set up does not seem to hang.
-            if wait([outcome], FIRST_NOTICE_SECONDS).not_done:
-                logger.warning(
-                    "Building %s, because %s. This can take several minutes.", self._what, self._why
-                )
+            # Warnings, so that a waiting program with no logging set up does not seem to hang.
+            say = logger.warning if self._blocking else logger.info
+            if wait([outcome], FIRST_NOTICE_SECONDS).not_done and self._blocking:
+                say("Building %s, because %s. %s", self._what, self._why, _HOW_NOT_TO_WAIT)
             while wait([outcome], NOTICE_SECONDS).not_done:
-                logger.warning("Still building after %.0f s: %s", time.monotonic() - start, self)
+                say("Still building after %.0f s: %s", time.monotonic() - start, self)
         except BaseException:
             self._cancelled = True
             wait([outcome], FIRST_NOTICE_SECONDS)

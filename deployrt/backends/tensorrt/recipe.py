@@ -13,8 +13,8 @@ from deployrt.graph.target import Target
 from deployrt.option.backends import TrtOption
 from deployrt.tensors import ShapeRange
 
-# Raise it when build.py would make a different engine from the same recipe.
-_BUILDER_REVISION = 1
+# Raise one when an engine that an earlier build.py made from the same recipe will no longer do.
+_BUILDER_REVISION, _RTX_BUILDER_REVISION = 1, 2
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,9 @@ class Recipe:
             "GPU": self.gpu,
             "workspace": str(self.option.max_workspace_size),
             "optimization level": str(self.option.optimization_level),
-            "builder revision": str(_BUILDER_REVISION),
+            "builder revision": str(
+                _RTX_BUILDER_REVISION if self.library.is_rtx else _BUILDER_REVISION
+            ),
         }
 
 
@@ -54,6 +56,7 @@ def make_recipe(request: LoadRequest, library: TensorRT, gpu: str) -> Recipe:
         max_opset=17 if library.is_series_8 else None,
         half=option.enable_fp16 and not library.has_fp16_flag,
         input_shapes=tuple((name, shapes.pattern) for name, shapes in profile.items()),
+        old_sampler_modes=not library.is_series_8,
     )
     precision = "fp16" if option.enable_fp16 or request.store.info.is_fp16 else "fp32"
     return Recipe(library, request.store, option, profile, target, precision, gpu)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import TypeVar
 
+from deployrt.backends.base import BuildPendingError
 from deployrt.backends.tensorrt.engine_file import EngineFile
 from deployrt.backends.tensorrt.recipe import Recipe
 from deployrt.cache import make_key
@@ -15,9 +16,12 @@ Loaded = TypeVar("Loaded")
 
 
 def load_or_build(
-    recipe: Recipe, build: Callable[[str], bytes], load: Callable[[bytes], Loaded]
+    recipe: Recipe, build: Callable[[str], bytes] | None, load: Callable[[bytes], Loaded]
 ) -> tuple[Loaded, str]:
-    """The loaded engine, and where it came from. ``build`` is told why it is needed."""
+    """The loaded engine, and where it came from. ``build`` is told why it is needed.
+
+    With no ``build``, a missing engine raises ``BuildPendingError``.
+    """
     cache, key = recipe.store.cache, make_key(recipe.facts)
     path = recipe.option.serialize_file
     file = EngineFile(path, recipe.facts) if path else None
@@ -45,6 +49,9 @@ def load_or_build(
 
     if found := saved():
         return found
+    if build is None:
+        why = next(iter(refused.values()), "") or _why_missing(recipe, key)
+        raise BuildPendingError(f"Its engine is being built in the background, because {why}")
     with cache.building("engine", key):
         if found := saved():  # Another process built it while this one waited.
             return found

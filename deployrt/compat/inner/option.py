@@ -52,6 +52,8 @@ class _Fields(Protocol):
 
 class FastDeploySetters:
     __slots__ = ()
+    model_file: str | bytes
+    params_file: str | bytes
 
     # The model
 

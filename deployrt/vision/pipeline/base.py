@@ -12,7 +12,6 @@ import numpy as np
 
 from deployrt.errors import InputError
 from deployrt.results.base import R
-from deployrt.runtime.core import Runtime
 from deployrt.runtime.network import Network
 from deployrt.vision.pipeline.inputs import Inputs
 from deployrt.vision.pipeline.picture import Picture
@@ -29,7 +28,6 @@ class Pipeline(ABC, Generic[R]):
 
     def __init__(self, spec: ModelSpec, network: Network) -> None:
         self.spec, self.network, self.inputs = spec, network, Inputs(spec)
-        self.runtime = Runtime._around(network)
         self.network_seconds: list[float] | None = None
 
     @property

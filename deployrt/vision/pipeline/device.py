@@ -12,22 +12,23 @@ import numpy as np
 
 from deployrt.backends.base import DeviceSession
 from deployrt.cuda.arrays import DeviceArray, as_device_array
+from deployrt.cuda.driver import OutOfMemoryError
 from deployrt.errors import InputError
+from deployrt.log import warn_once
 from deployrt.media.images import to_bgr
 from deployrt.ops.image.cuda import INTERPOLATIONS
-from deployrt.ops.staging import Copier
 from deployrt.results.base import R
 from deployrt.runtime.network import Network
 from deployrt.vision.pipeline.base import Pipeline, Stages
 from deployrt.vision.pipeline.inputs import Inputs
 from deployrt.vision.pipeline.lane import Lane, LaneKey
 from deployrt.vision.pipeline.lane_stages import lane_stages
+from deployrt.vision.pipeline.lanes import Lanes
 from deployrt.vision.pipeline.picture import Picture
 from deployrt.vision.pipeline.spec import ModelSpec
 
 # Batches on the GPU at once, each on its own stream. A small network leaves most of it idle.
 BATCHES_IN_FLIGHT = 3
-_MAX_IDLE_LANES = 6
 
 _Flight = tuple[Lane, Sequence[Picture], Hashable, float]  # The last is when it started.
 
@@ -45,47 +46,16 @@ def why_not_fused(spec: ModelSpec) -> str | None:
     return None
 
 
-class _Lanes:
-    """Every lane of a pipeline. It knows no guard, which can therefore close it when collected."""
-
-    def __init__(self, session: DeviceSession, spec: ModelSpec) -> None:
-        self._session, self._spec = session, spec
-        self._copier = Copier()
-        self._all: list[Lane] = []
-        self.idle: list[Lane] = []  # The longest unused first.
-
-    def reuse(self, key: LaneKey) -> Lane | None:
-        for index in reversed(range(len(self.idle))):
-            if self.idle[index].key == key:
-                return self.idle.pop(index)
-        return None
-
-    def create(self, key: LaneKey, settings: Hashable) -> Lane:
-        while len(self.idle) >= _MAX_IDLE_LANES:
-            self.discard(self.idle.pop(0))
-        self._all.append(Lane(self._session, self._copier, self._spec, key, settings))
-        return self._all[-1]
-
-    def discard(self, lane: Lane) -> None:
-        self._all.remove(lane)
-        lane.close()
-
-    def close(self) -> None:
-        with self._session.driver:
-            self.idle.clear()
-            while self._all:
-                self.discard(self._all[-1])
-        self._copier.close()
-
-
 class DevicePipeline(Pipeline[R]):
     def __init__(self, spec: ModelSpec, network: Network, session: DeviceSession) -> None:
         super().__init__(spec, network)
         assert spec.preprocessing.plan is not None
         self._plan = spec.preprocessing.plan
+        self._resizes_on_host = self._plan.interpolation not in INTERPOLATIONS
+        self._most_in_flight = BATCHES_IN_FLIGHT
         self.driver = session.driver
         self.description = f"{spec.decoder.fused_work} on the GPU, through {self.driver.name}"
-        self.lanes = _Lanes(session, spec)
+        self.lanes = Lanes(session, spec)
         network.guard.own(self.lanes.close)
         self._prove()
 
@@ -103,20 +73,22 @@ class DevicePipeline(Pipeline[R]):
     def accept(self, image: Any) -> Picture:
         on_gpu = as_device_array(image)
         picture = self._picture(to_bgr(image) if on_gpu is None else _as_bgr(on_gpu))
-        if (
-            self._plan.interpolation not in INTERPOLATIONS
-            and picture.size != picture.geometry.resized
-        ):
-            if on_gpu is not None:
-                raise InputError(
-                    f"This model's {self._plan.interpolation} resizing runs on the CPU. "
-                    "Copy the image to the host first."
-                )
-            return picture._replace(pixels=self._plan.resize(picture.pixels))
+        if self._resizes_on_host:
+            picture = self._resized(picture)
         if on_gpu is not None:
             with self.network.guard:
                 self.driver.wait_for_producer(on_gpu.pointer, on_gpu.stream)
         return picture
+
+    def _resized(self, picture: Picture) -> Picture:
+        if picture.pixels.shape[:2] == picture.geometry.resized:
+            return picture
+        if isinstance(picture.pixels, DeviceArray):
+            raise InputError(
+                f"This model's {self._plan.interpolation} resizing runs on the CPU. "
+                "Copy the image to the host first."
+            )
+        return picture._replace(pixels=self._plan.resize(picture.pixels))
 
     def run(self, batch: Sequence[Picture], settings: Hashable) -> Sequence[R]:
         with self.network.guard, self.driver:
@@ -130,13 +102,15 @@ class DevicePipeline(Pipeline[R]):
         flying: deque[_Flight] = deque()
         failure: Exception | None = None
         batches = iter(batches)
+        retry: Sequence[Picture] | None = None
         try:
             while True:
                 try:
-                    batch = next(batches)
+                    batch, retry = retry or next(batches), None
                     with guard, self.driver:
-                        flying.append(self._submit(batch, settings, borrow))
-                        due = len(flying) == BATCHES_IN_FLIGHT or flying[0][0].stream.is_idle()
+                        if not self._launch(flying, batch, settings, borrow):
+                            retry = batch
+                        due = len(flying) >= self._most_in_flight or flying[0][0].stream.is_idle()
                 except StopIteration:
                     break
                 except Exception as error:  # The frames before it still get their results.
@@ -158,20 +132,46 @@ class DevicePipeline(Pipeline[R]):
                     for lane, *_ in flying:
                         self.lanes.discard(lane)
 
+    def _launch(
+        self, flying: deque[_Flight], batch: Sequence[Picture], settings: Hashable, borrow: bool
+    ) -> bool:
+        """False if there is no room until a batch in flight is collected."""
+        try:
+            flying.append(self._submit(batch, settings, borrow))
+        except OutOfMemoryError:
+            if not flying:
+                raise
+            self._most_in_flight = len(flying)
+            warn_once(f"The GPU's memory is short: {len(flying)} at a time will be in flight.")
+            return False
+        return True
+
     @contextmanager
     def stages(self, picture: Picture, settings: Hashable, repeat: int = 1) -> Iterator[Stages]:
         batch = self.filled([picture])
         with self.network.guard, self.driver:
             self.run(batch, settings)
-            lane = self.lanes.idle.pop()  # The one that just ran.
+            lane = self.lanes.reuse(self.lanes.idle[-1].key)  # The one that just ran.
+            assert lane is not None
             try:
                 with lane_stages(lane, batch, settings, self.spec.decoder.stage, repeat) as tasks:
                     yield tasks
             finally:
-                self.lanes.idle.append(lane)
+                self.lanes.give_back(lane)
 
     def _submit(self, batch: Sequence[Picture], settings: Hashable, borrow: bool) -> _Flight:
+        try:
+            return self._submit_once(batch, settings, borrow)
+        except OutOfMemoryError:
+            if not self.lanes.idle:
+                raise
+        self.lanes.free_idle()
+        return self._submit_once(batch, settings, borrow)
+
+    def _submit_once(self, batch: Sequence[Picture], settings: Hashable, borrow: bool) -> _Flight:
         start, filled = time.perf_counter(), self.filled(batch)
+        if self._resizes_on_host:  # The pipeline that this one took over from may have accepted it.
+            filled = [self._resized(picture) for picture in filled]
         key = LaneKey(len(filled), batch[0].geometry.canvas, self.spec.decoder.lane_key(settings))
         lane = self.lanes.reuse(key)
         if lane is None:
@@ -192,7 +192,7 @@ class DevicePipeline(Pipeline[R]):
         except BaseException:
             self.lanes.discard(lane)
             raise
-        self.lanes.idle.append(lane)
+        self.lanes.give_back(lane)
         if self.network_seconds is not None:
             self.network_seconds.append(time.perf_counter() - start)
         return results

@@ -46,14 +46,15 @@ class Lane:
         spec: ModelSpec,
         key: LaneKey,
         settings: Hashable,
+        turn: int,
     ) -> None:
-        self.key = key
+        self.key, self.turn = key, turn
         inputs, plan = Inputs(spec), spec.preprocessing.plan
         assert plan is not None
         driver, cache = session.driver, spec.store.cache
         with ExitStack() as owned:
             binding = owned.enter_context(
-                closing(session.bind(inputs.shapes(key.batch, key.canvas)))
+                closing(session.bind(inputs.shapes(key.batch, key.canvas), turn))
             )
             self.binding, self.stream = binding, binding.stream
             self.preprocess = DevicePreprocess(
@@ -76,7 +77,7 @@ class Lane:
         self._offsets: list[int] = []
         self._upload_size = 0
         self._graph: Graph | None = None
-        self._capturable, self._has_run = binding.capturable, False
+        self._capturable, self._has_run = True, False
 
     def submit(self, batch: Sequence[Picture], settings: Hashable, borrow: bool) -> None:
         """Queue a batch. Unless they are borrowed, its pixels are free to change on return."""
@@ -146,7 +147,8 @@ class Lane:
 
     def _record(self) -> None:
         try:
-            self._graph = self.stream.capture(self._enqueue)
+            if self.binding.capturable:
+                self._graph = self.stream.capture(self._enqueue)
         except BackendError as error:
             warn_once(f"The network cannot be recorded as a CUDA graph, which costs speed: {error}")
         self._capturable = self._graph is not None

@@ -1,0 +1,66 @@
+"""The lanes of a pipeline, and how they share the GPU's memory."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable
+
+from deployrt.backends.base import DeviceSession
+from deployrt.ops.staging import Copier
+from deployrt.vision.pipeline.lane import Lane, LaneKey
+from deployrt.vision.pipeline.spec import ModelSpec
+
+_MAX_IDLE = 6
+
+
+class Lanes:
+    """Lanes of one turn share their scratch memory, so only one of them is out at a time.
+
+    It knows no guard, which can therefore close it when collected.
+    """
+
+    def __init__(self, session: DeviceSession, spec: ModelSpec) -> None:
+        self._session, self._spec = session, spec
+        self._copier = Copier()
+        self._all: list[Lane] = []
+        self._turns_out: set[int] = set()
+        self.idle: list[Lane] = []  # The longest unused first.
+
+    def reuse(self, key: LaneKey) -> Lane | None:
+        for lane in reversed(self.idle):
+            if lane.key == key and lane.turn not in self._turns_out:
+                self.idle.remove(lane)
+                self._turns_out.add(lane.turn)
+                return lane
+        return None
+
+    def create(self, key: LaneKey, settings: Hashable) -> Lane:
+        self.free_idle(keep=_MAX_IDLE - 1)
+        turn = next(one for one in itertools.count() if one not in self._turns_out)
+        self._all.append(Lane(self._session, self._copier, self._spec, key, settings, turn))
+        self._turns_out.add(turn)
+        return self._all[-1]
+
+    def give_back(self, lane: Lane) -> None:
+        self._turns_out.remove(lane.turn)
+        self.idle.append(lane)
+
+    def discard(self, lane: Lane) -> None:
+        """Close a lane that is out."""
+        self._turns_out.remove(lane.turn)
+        self._close(lane)
+
+    def free_idle(self, keep: int = 0) -> None:
+        while len(self.idle) > keep:
+            self._close(self.idle.pop(0))
+
+    def _close(self, lane: Lane) -> None:
+        self._all.remove(lane)
+        lane.close()
+
+    def close(self) -> None:
+        with self._session.driver:
+            self.idle.clear()
+            while self._all:
+                self._close(self._all[-1])
+        self._copier.close()
