@@ -15,14 +15,18 @@ from types import ModuleType
 
 from deployrt import __version__
 from deployrt.cli.common import ExitCode, exit_code_for, settle_bare_flags
-from deployrt.cli.console import console, printable
+from deployrt.cli.console import console
+from deployrt.cli.signals import Stopped
+from deployrt.cores import limit_library_pools
 from deployrt.errors import DeployRTError
+from deployrt.jobs.text import printable
 
 COMMANDS = ("predict", "eval", "serve", "export", "bench", "verify", "inspect", "doctor", "cache")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
+    limit_library_pools()
     words = settle_bare_flags(sys.argv[1:] if argv is None else argv)
     try:
         with console():
@@ -36,9 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (DeployRTError, OSError) as error:
         print(f"deployrt: error: {printable(str(error), keep_lines=True)}", file=sys.stderr)
         return exit_code_for(error)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("deployrt: interrupted", file=sys.stderr)
-        return ExitCode.INTERRUPTED
+        return stop.exit_code if isinstance(stop, Stopped) else ExitCode.INTERRUPTED
 
 
 def _run(words: list[str]) -> int:

@@ -3,61 +3,25 @@
 from __future__ import annotations
 
 import io
-import json
 import logging
-import re
 import sys
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
+from deployrt.jobs.progress import OnProgress, Progress
+from deployrt.jobs.text import json_text, printable
 from deployrt.log import logger
 
-# Control characters, the stand-ins for bytes that are not UTF-8, and line separators.
-_ESCAPED_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
-_DIRECTION_OVERRIDES = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
 
-
-def printable(text: object, keep_lines: bool = False) -> str:
-    """Spell out what would steer a terminal or fake a line, so that names stay plain text."""
-    if keep_lines:
-        first, *rest = map(printable, str(text).split("\n"))
-        return "\n".join([first, *(line if line[:1] == " " else f"  {line}" for line in rest)])
-    return "".join(_spelled(letter) if _steers(letter) else letter for letter in str(text))
-
-
-def _spelled(letter: str) -> str:
-    # Python holds a file name's byte that is not UTF-8 as one of these.
-    is_byte = "\udc80" <= letter <= "\udcff"
-    return f"\\x{ord(letter) & 0xFF:02x}" if is_byte else ascii(letter)[1:-1]
-
-
-def _steers(letter: str) -> bool:
-    return (
-        unicodedata.category(letter) in _ESCAPED_CATEGORIES
-        or unicodedata.bidirectional(letter) in _DIRECTION_OVERRIDES
-    )
-
-
-def say(line: str) -> None:
+def say(line: str, stdout: TextIO) -> None:
     """Print a line of results without tearing a progress bar."""
-    if sys.stdout.isatty():
-        tqdm.write(line, file=sys.stdout)
+    if stdout.isatty():
+        tqdm.write(printable(line), file=stdout)
     else:
-        print(line, flush=True)
-
-
-def json_text(record: dict[str, Any], indent: int | None = None) -> str:
-    """ASCII JSON with no lone surrogate, which strict parsers refuse."""
-    text = json.dumps(record, indent=indent)
-    if "\\ud" not in text:
-        return text
-    raw = json.dumps(record, ensure_ascii=False)
-    spelled = re.sub("[\ud800-\udfff]", lambda match: "\\" + _spelled(match[0]), raw)
-    return json.dumps(json.loads(spelled), indent=indent)
+        print(printable(line), file=stdout, flush=True)
 
 
 def print_json(record: dict[str, Any]) -> None:
@@ -79,6 +43,25 @@ def readable_size(size: int) -> str:
 def progress_bar(total: int | None, unit: str, description: str = "") -> tqdm:
     """A bar on stderr, shown only on a terminal."""
     return tqdm(total=total, unit=unit, desc=printable(description), disable=None, leave=False)
+
+
+@contextmanager
+def progress_bars() -> Iterator[OnProgress]:
+    """A job's ``progress`` callback, which shows a bar for each stage in turn."""
+    with ExitStack() as shown:
+        bar: tqdm
+
+        def show(progress: Progress) -> None:
+            nonlocal bar
+            if progress.done:
+                bar.update()
+            else:
+                shown.close()
+                bar = shown.enter_context(
+                    progress_bar(progress.total, progress.unit, progress.stage)
+                )
+
+        yield show
 
 
 class _StderrHandler(logging.Handler):

@@ -1,7 +1,7 @@
-"""Measure a model's COCO mAP, overall and for each class.
+"""Measure a model's accuracy, overall and for each class. For boxes that is COCO mAP.
 
 example:
-  deployrt eval --model picodet_s --images val2017 --annotations instances_val2017.json
+  deployrt eval --model yolov8n --images val2017 --annotations instances_val2017.json
 """
 
 from __future__ import annotations
@@ -12,18 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deployrt.cli.common import ExitCode, add_runtime_arguments, option_from, positive_int
-from deployrt.cli.console import print_json, print_table, progress_bar
-from deployrt.cli.models import add_model_arguments, spec_from
-from deployrt.extras import require
+from deployrt.cli.console import print_json, print_table, progress_bars
+from deployrt.cli.models import add_model_arguments, keywords_from, spec_from
 
 if TYPE_CHECKING:
-    from deployrt.ops.nms.settings import NmsSettings
-    from deployrt.vision.evaluation import Evaluation
-    from deployrt.vision.pipeline.spec import ModelSpec
+    from deployrt.jobs.evaluate import Evaluation
 
 JSON_VERSION = 1
-# These families' files hold no thresholds. Their defaults suit pictures, and would cut mAP short.
-_FAMILIES_WITHOUT_THRESHOLDS = ("YOLOv5", "YOLOv8", "DETR")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,11 +26,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--images", "--data_dir", type=Path, required=True, metavar="FOLDER", help="the images"
     )
     parser.add_argument(
-        "--annotations", "--ann_file", required=True, metavar="FILE", help="their COCO JSON file"
+        "--annotations",
+        "--ann_file",
+        required=True,
+        metavar="FILE",
+        help="the truth about them: for boxes, a COCO JSON file",
     )
-    add_model_arguments(
-        parser, None, "the lowest score to keep. Default: the export's own, or else 0.01"
-    )
+    add_model_arguments(parser, "the lowest score to keep. Default: the export's own, or else 0.01")
     parser.add_argument(
         "--max-boxes", type=positive_int, metavar="N", help="the most boxes to keep in an image"
     )
@@ -44,76 +41,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from deployrt.configs.annotations import read_annotations
-    from deployrt.vision.evaluation import evaluate, find_images, match_classes
+    from deployrt.jobs.evaluate import score_images
+    from deployrt.vision.detection.model import Detector
     from deployrt.vision.loader import start_detector
 
     option = option_from(args)
     # All that can be wrong with the inputs is found before a backend spends minutes starting.
-    require("pycocotools", "eval")
-    annotations = read_annotations(args.annotations)
-    find_images(annotations, args.images)
     spec = spec_from(args, option)
-    match_classes(annotations, spec.labels)
-    nms = _scoring_settings(spec, args.max_boxes)
-    with (
-        start_detector(replace(spec, settings=nms), option) as model,
-        progress_bar(len(annotations.images), "image") as bar,
-    ):
-        evaluation = evaluate(
-            model,
-            args.images,
-            annotations,
-            conf_threshold=args.conf,
-            nms_iou_threshold=args.iou,
-            on_image=bar.update,
-        )
+    settings = spec.settings_for("score", max_boxes=args.max_boxes, **keywords_from(args))
+    scorer = Detector.scorer(spec, args.annotations)
+    paths = scorer.images(args.images)
+    with start_detector(replace(spec, settings=settings), option) as model, progress_bars() as bars:
+        evaluation = score_images(model, scorer, paths, settings, progress=bars)
         chosen = model.report.chosen
-    iou = round(nms.iou_threshold if args.iou is None else args.iou, 6)
-    settings = {
-        "model": args.model,
-        "backend": chosen.backend,
-        "precision": chosen.precision,
-        "conf": round(nms.score_threshold if args.conf is None else args.conf, 6),
-        "iou": iou if nms.method == "hard" else None,
-        "max_boxes": nms.keep_top_k,
-    }
-    if args.json:
-        classes = [score._asdict() for score in evaluation.classes]
-        print_json({"version": JSON_VERSION, **settings, **vars(evaluation), "classes": classes})
-    else:
-        _print_tables(evaluation, settings)
+    used = {"model": args.model, "backend": chosen.backend, "precision": chosen.precision}
+    (_print_json if args.json else _print_tables)(evaluation, used | scorer.describe(settings))
     return ExitCode.OK
 
 
-def _scoring_settings(spec: ModelSpec, max_boxes: int | None) -> NmsSettings:
-    nms = spec.settings
-    if spec.family in _FAMILIES_WITHOUT_THRESHOLDS and spec.store.info.nms is None:
-        nms = replace(nms, score_threshold=0.01, iou_threshold=0.65, keep_top_k=100)
-    return replace(nms, keep_top_k=max_boxes or nms.keep_top_k)
+def _print_json(evaluation: Evaluation, used: dict[str, object]) -> None:
+    figures = {name: value for name, value in vars(evaluation).items() if name != "tables"}
+    classes = [score._asdict() for score in evaluation.classes]
+    print_json({"version": JSON_VERSION, **used, **figures, "classes": classes})
 
 
-def _print_tables(evaluation: Evaluation, settings: dict[str, object]) -> None:
-    def shown(metric: str) -> str:
-        value = evaluation.metrics[metric]
-        return "-" if value is None else f"{value:.3f}"
-
-    rows = [(s.name, s.boxes, f"{s.ap:.3f}", f"{s.ap50:.3f}") for s in evaluation.classes]
-    print_table([("class", "boxes", "AP", "AP50"), *rows])
-    print()
-    used = ", ".join(f"{name} {value}" for name, value in settings.items() if value is not None)
-    print_table(
-        [
-            ("mAP", shown("map")),
-            ("mAP50", shown("map50")),
-            ("mAP75", shown("map75")),
-            (
-                "by size",
-                ", ".join(f"{s} {shown(f'map_{s}')}" for s in ("small", "medium", "large")),
-            ),
-            ("recall", shown("mar100")),
-            ("scored", f"{len(rows)} classes in {evaluation.images} images"),
-            *[("not scored", ", ".join(evaluation.unscored))] * bool(evaluation.unscored),
-            ("with", used),
-        ]
-    )
+def _print_tables(evaluation: Evaluation, used: dict[str, object]) -> None:
+    *details, totals = evaluation.tables
+    for table in details:
+        print_table(table)
+        print()
+    settings = ", ".join(f"{name} {value}" for name, value in used.items() if value is not None)
+    print_table([*totals, ("with", settings)])

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
 from dataclasses import replace
-from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from deployrt.cli.common import MODEL_HELP, fraction
 from deployrt.errors import OptionError
@@ -17,9 +15,7 @@ if TYPE_CHECKING:
     from deployrt.vision.pipeline.spec import ModelSpec
 
 
-def add_model_arguments(
-    parser: argparse.ArgumentParser, default_conf: float | None, conf_help: str
-) -> None:
+def add_model_arguments(parser: argparse.ArgumentParser, conf_help: str) -> None:
     parser.add_argument(
         "--model",
         "--model_dir",
@@ -30,13 +26,13 @@ def add_model_arguments(
     parser.add_argument(
         "--labels", metavar="FILE", help="the model's class names in order, one a line"
     )
+    add_keyword_arguments(parser, conf_help)
+
+
+def add_keyword_arguments(parser: argparse.ArgumentParser, conf_help: str) -> None:
+    """Add the arguments that ``keywords_from`` reads."""
     parser.add_argument(
-        "--conf",
-        "--conf_threshold",
-        type=fraction,
-        default=default_conf,
-        metavar="SCORE",
-        help=conf_help,
+        "--conf", "--conf_threshold", type=fraction, metavar="SCORE", help=conf_help
     )
     parser.add_argument(
         "--iou",
@@ -45,6 +41,20 @@ def add_model_arguments(
         metavar="OVERLAP",
         help="the overlap above which NMS drops a box",
     )
+    parser.add_argument(
+        "--set",
+        type=_keyword,
+        action="append",
+        default=[],
+        metavar="KEYWORD=NUMBER",
+        help="any other keyword of the model's predict, such as topk=3",
+    )
+
+
+def keywords_from(args: argparse.Namespace) -> dict[str, Any]:
+    """Only those that were given. The model refuses one that its task lacks."""
+    given = {"conf_threshold": args.conf, "nms_iou_threshold": args.iou, **dict(args.set)}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def spec_from(args: argparse.Namespace, option: RuntimeOption) -> ModelSpec:
@@ -58,31 +68,13 @@ def spec_from(args: argparse.Namespace, option: RuntimeOption) -> ModelSpec:
         raise OptionError(
             f"{args.labels} has {len(labels)} names, but the model has {len(spec.labels)} classes"
         )
+    spec.refuse_unknown(keywords_from(args))
     return replace(spec, labels=labels or spec.labels)
 
 
-def class_ids(words: Sequence[str], labels: Sequence[str]) -> tuple[int, ...]:
-    """The classes that ``--classes`` names. A word may hold several, with commas between."""
-    from deployrt.configs.annotations import NameIndex
-
-    index = NameIndex(labels)
-    ids: list[int] = []
-    for word in words:
-        for name in [word] if index.find(word) else filter(None, map(str.strip, word.split(","))):
-            if found := index.find(name):
-                ids += found
-            elif name.isdecimal() and int(name) < (len(labels) or 2**31):
-                ids.append(int(name))
-            else:
-                raise OptionError(f"The model has no class {name!r}. {_advice(name, labels)}")
-    if not ids:
-        raise OptionError("--classes names no class")
-    return tuple(ids)
-
-
-def _advice(name: str, labels: Sequence[str]) -> str:
-    if not labels:
-        return "It has no class names: give ids, or name its classes with --labels FILE."
-    close = get_close_matches(name, labels, n=1, cutoff=0.7)
-    guess = f"Did you mean {close[0]!r}? " if close else ""
-    return f"{guess}Its classes are: {', '.join(labels[:100])}{', ...' * (len(labels) > 100)}"
+def _keyword(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    try:
+        return name.replace("-", "_"), int(value) if value.isdecimal() else float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected KEYWORD=NUMBER, not {text!r}") from None

@@ -1,20 +1,38 @@
-"""Find objects in images and videos, count them, and draw them.
+"""Run a model on images and videos, and count and draw what it finds.
 
 examples:
   deployrt predict
-  deployrt predict photos/ street.mp4 --model picodet_s --classes person,car
+  deployrt predict photos/ street.mp4 --model yolov8n --classes person,car
   deployrt predict "photos/*.png" --model yolov8n.onnx --json - --no-save
 """
 
 from __future__ import annotations
 
 import argparse
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from deployrt.cli.common import add_runtime_arguments, positive_int
-from deployrt.cli.models import add_model_arguments
+from deployrt.cli.common import ExitCode, add_runtime_arguments, option_from, positive_int
+from deployrt.cli.console import progress_bars, say
+from deployrt.cli.models import add_model_arguments, keywords_from, spec_from
+from deployrt.cli.on_ray import check_ray_arguments, records_from_ray
+from deployrt.cli.signals import stop_on_signal
+from deployrt.errors import InputError, OptionError
+from deployrt.log import logger
+from deployrt.option import RuntimeOption
 
-DEFAULT_CONF = 0.5
+if TYPE_CHECKING:
+    from deployrt.jobs.outputs import Outputs
+    from deployrt.jobs.plan import Plan
+    from deployrt.jobs.predict import Totals
+    from deployrt.vision.pipeline.spec import ModelSpec
+
 DEFAULT_OUTPUT = "predictions"
 
 
@@ -25,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SOURCE",
         help="an image, video, folder or glob pattern. Default: a bundled photo",
     )
-    add_model_arguments(parser, DEFAULT_CONF, f"the lowest score to keep. Default: {DEFAULT_CONF}")
+    add_model_arguments(parser, "the lowest score to keep. Default for boxes: 0.5")
     parser.add_argument(
         "--classes",
         nargs="+",
@@ -52,6 +70,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_argument(
         "--annotations", metavar="FILE", help="take the ids for --coco from these COCO annotations"
     )
+    output.add_argument(
+        "--resume", action="store_true", help="go on from where the lines in --json FILE end"
+    )
 
     add_runtime_arguments(parser)
     cluster = parser.add_argument_group("many workers")
@@ -66,6 +87,92 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from deployrt.cli.prediction import predict_all
+    from deployrt.jobs.predict import Run
+    from deployrt.jobs.sinks.counts import CountsSink
+    from deployrt.results.names import class_name
+    from deployrt.vision.loader import start_detector
 
-    return predict_all(args)
+    option = option_from(args)
+    check_ray_arguments(args)
+    spec, plan = _plan(args, option, _outputs(args))
+    counts = None
+    if "-" not in (args.json, args.coco):
+        wanted = [class_name(spec.labels, label) for label in plan.selection.classes or ()]
+        is_lone = len(plan.images) + len(plan.videos) == 1
+        counts = CountsSink(partial(say, stdout=sys.stdout), is_lone, wanted)
+    with ExitStack() as stack:
+        # The sinks hold the real stdout. Ray prints a worker's death on whichever is current.
+        stack.enter_context(redirect_stdout(sys.stderr))
+        on_ray = None if args.ray is None else partial(records_from_ray, args, option, plan)
+        model = None
+        if plan.videos_left or (plan.images_left and not on_ray):
+            model = start_detector(replace(spec, settings=plan.settings), option)
+            stack.enter_context(model)
+        with stop_on_signal() as stop, progress_bars() as bars:
+            totals = Run(plan, model, bars, stop, on_ray).write(counts=counts)
+    _sum_up(totals, plan)
+    return ExitCode.OK
+
+
+def _outputs(args: argparse.Namespace) -> Outputs:
+    from deployrt.jobs.outputs import Outputs
+
+    lines, coco = (
+        sys.stdout if name == "-" else Path(name) if name else None
+        for name in (args.json, args.coco)
+    )
+    annotations = Path(args.annotations) if args.annotations else None
+    return Outputs(None if args.no_save else args.output, lines, coco, annotations, args.resume)
+
+
+def _plan(
+    args: argparse.Namespace, option: RuntimeOption, outputs: Outputs
+) -> tuple[ModelSpec, Plan]:
+    from deployrt.hub.sample import PHOTO_CREDIT, sample_photo
+    from deployrt.jobs.outputs import model_files
+    from deployrt.jobs.plan import Plan, find
+
+    outputs.protect(
+        [*model_files(Path(args.model).expanduser()), *map(Path, filter(None, [args.labels]))]
+    )
+    spec, words, classes = None, args.sources, args.classes
+    if classes:  # Only the model knows which of these words are classes.
+        spec = spec_from(args, option)
+        strays = [word for word in classes if _is_source(word, spec.labels)]
+        words, classes = [*words, *strays], [word for word in classes if word not in strays]
+    if not words:
+        logger.info("No source was given, so this is the bundled photo (%s)", PHOTO_CREDIT)
+    found = find(words or [sample_photo()], outputs)
+    spec = spec or spec_from(args, option)
+    return spec, Plan(spec, found, outputs, classes, keywords_from(args))
+
+
+def _is_source(word: str, labels: Sequence[str]) -> bool:
+    """Whether ``--classes`` has taken a source that followed it."""
+    from deployrt.jobs.selection import class_ids
+    from deployrt.media.files import MEDIA_SUFFIXES
+
+    try:
+        class_ids([word], labels)
+    except OptionError:
+        is_path = any(sign in word for sign in ("*", "/", os.sep))
+        return is_path or os.path.lexists(word) or Path(word).suffix.lower() in MEDIA_SUFFIXES
+    if os.path.lexists(word):
+        logger.info("--classes takes %s for a class. For the source, write ./%s", word, word)
+    return False
+
+
+def _sum_up(totals: Totals, plan: Plan) -> None:
+    if totals.resumed:
+        logger.info("%d images and frames were done already", totals.resumed)
+    if totals.done > 1:
+        logger.info(
+            "%d images and frames, %.1f a second", totals.done, totals.done / totals.seconds
+        )
+    if totals.done and (folder := plan.outputs.copies):
+        first, *others = plan.copies.values()
+        lone = folder / first.name
+        logger.info("Annotated: %s", lone if not others and lone.exists() else folder)
+    if totals.failed:
+        rest = " The rest were processed." if totals.complete else ""
+        raise InputError(f"{totals.failed} of the inputs could not be read.{rest}")

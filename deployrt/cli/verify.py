@@ -3,14 +3,33 @@
 --device, --backend, --use_trt and --fp16 narrow down what is checked.
 
 example:
-  deployrt verify picodet_s photos/
+  deployrt verify yolov8n photos/
 """
 
 from __future__ import annotations
 
 import argparse
+from dataclasses import asdict
+from typing import TYPE_CHECKING
 
-from deployrt.cli.common import MODEL_HELP, add_runtime_arguments, fraction, positive_int
+from deployrt.cli.common import (
+    MODEL_HELP,
+    ExitCode,
+    add_runtime_arguments,
+    option_from,
+    positive_int,
+)
+from deployrt.cli.console import print_json, print_table, progress_bars
+from deployrt.cli.models import add_keyword_arguments, keywords_from
+from deployrt.enums import Device
+from deployrt.errors import NoBackendError
+from deployrt.jobs.text import printable
+
+if TYPE_CHECKING:
+    from deployrt.jobs.verify import Verification
+    from deployrt.results.agreement import Agreement
+
+JSON_VERSION = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,14 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--images", nargs="+", action="extend", default=[], metavar="SOURCE", help="the same"
     )
-    parser.add_argument(
-        "--conf",
-        "--conf_threshold",
-        type=fraction,
-        default=0.25,
-        metavar="SCORE",
-        help="the lowest score to compare. Default: %(default)s",
-    )
+    add_keyword_arguments(parser, "the lowest score to compare. Default for boxes: 0.25")
     parser.add_argument(
         "--max-images",
         type=positive_int,
@@ -57,9 +69,69 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from deployrt.cli.verification import verify
+    from deployrt.cli.backends import asked_candidates
+    from deployrt.jobs.verify import verify_backends
+    from deployrt.vision.loader import load_spec
 
-    return verify(args)
+    if args.fp16 and args.device is None:
+        args.device = (Device.GPU, 0)
+    option = option_from(args)
+    spec, keywords = load_spec(args.model, option), keywords_from(args)
+    spec.refuse_unknown(keywords)
+    with progress_bars() as bars:
+        found = verify_backends(
+            spec,
+            [*args.sources, *args.images],
+            option,
+            backends=[candidate.name for candidate in asked_candidates(args, option)],
+            precisions=["fp16"] if args.fp16 else None,
+            max_images=args.max_images,
+            batch_size=args.batch,
+            score_tolerance=args.score_tolerance,
+            box_tolerance=args.box_tolerance,
+            progress=bars,
+            **keywords,
+        )
+    if args.json:
+        print_json({"version": JSON_VERSION, "model": args.model, **asdict(found)})
+    else:
+        _print(found)
+    verdicts = {check.verdict for check in found.checks}
+    if verdicts & {"disagrees", "fails"}:
+        return ExitCode.BACKENDS_DISAGREE
+    if not found.agrees:
+        raise NoBackendError(
+            f"Nothing was compared with {found.reference}",
+            "Run deployrt doctor to see how to add a backend.",
+        )
+    if args.strict and "unavailable" in verdicts:
+        raise NoBackendError("Some backends could not be checked, and --strict asks for all")
+    return ExitCode.BAD_INPUT if found.unread else ExitCode.OK
+
+
+def _print(verification: Verification) -> None:
+    reference, images, checks = verification.reference, verification.images, verification.checks
+
+    def figures(found: Agreement | None) -> tuple[object, ...]:
+        if found is None:
+            return ("",) * 7
+        return (
+            *(found.detections, found.missing, found.extra, found.beyond_tolerance),
+            *(found.close_calls, f"{found.score_difference:.5f}", f"{found.box_difference:.3f}"),
+        )
+
+    print(f"Reference: {reference} in FP32 on the CPU, {images} image{'s' * (images != 1)}\n")
+    counts = ("boxes", "missing", "extra", "off", "close calls", "score diff", "box diff (px)")
+    rows = [(c.backend, c.precision, c.verdict, *figures(c.agreement)) for c in checks]
+    print_table([("backend", "precision", "verdict", *counts), *rows])
+    notes = [f"{check.backend}: {check.reason}" for check in checks if check.reason]
+    notes += [
+        f"{check.backend} {check.precision} differs on {', '.join(check.differing_images)}"
+        for check in checks
+        if check.differing_images
+    ]
+    if notes:
+        print("", *map(printable, dict.fromkeys(notes)), sep="\n")
 
 
 def _above_zero(text: str) -> float:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import glob
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from deployrt.errors import InputError
 from deployrt.log import logger
+from deployrt.media.marks import is_marked, original_stem
 
 IMAGE_SUFFIXES = {
     *(".avif", ".bmp", ".gif", ".heic", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
@@ -21,8 +24,8 @@ VIDEO_SUFFIXES = {
     *(".3gp", ".avi", ".flv", ".h264", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
     *(".mts", ".ogv", ".ts", ".webm", ".wmv"),
 }
+MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 
-_ANNOTATED = re.compile(r".*_annotated(_\d+)?", re.DOTALL)
 _LONGEST_STEM = 200  # Bytes. File systems allow 255 for the whole name.
 
 FileId = tuple[int, int]
@@ -38,28 +41,32 @@ class Source(NamedTuple):
 
 
 def find_sources(
-    words: Sequence[str], output: Path | None = None
+    words: Sequence[str | os.PathLike[str]], output: Path | None = None
 ) -> tuple[list[Source], list[InputError]]:
     """The files that ``words`` name, each once, and what was wrong with the other words.
 
-    Folders and patterns leave out the annotated copies that earlier runs put in ``output``.
+    Folders and patterns leave out the annotated copies of earlier runs. ``output`` is where this
+    run puts its own.
     """
-    sources: dict[str, Source] = {}
+    sources: list[Source] = []
+    named: set[Path] = set()
     problems: list[InputError] = []
-    for word in words:
+    for word in map(os.fspath, words):
         if os.path.isdir(word) or (not os.path.lexists(word) and re.search(r"[*?[]", word)):
-            found = _without_copies(list(_search(word, problems)), output)
+            found = list(_search(word, problems))
             if not found:
                 problems.append(InputError(f"No image or video was found in {word}"))
+            sources += found
         elif os.path.lexists(word):
-            found = [Source(Path(word), Path(Path(word).name))]
+            sources.append(Source(Path(word), Path(Path(word).name)))
+            named.add(Path(word))
         else:
-            found = []
             hint = " Only local files are read." if "://" in word else ""
             problems.append(InputError(f"{word} does not exist.{hint}"))
-        for source in found:
-            sources.setdefault(os.path.abspath(source.path), source)
-    return list(sources.values()), problems
+    kept = _each_once(_without_copies(sources, named, output))
+    if sources and not kept:
+        problems.append(InputError(f"No image or video was found but the copies in {output}"))
+    return kept, list({str(problem): problem for problem in problems}.values())
 
 
 def file_ids(paths: Iterable[Path]) -> set[FileId]:
@@ -95,7 +102,11 @@ def _search(word: str, problems: list[InputError]) -> Iterator[Source]:
         matches = sorted(map(Path, glob.glob(word, recursive=True)))
     for match in matches:
         for path in _walk(match, problems) if match.is_dir() else [match]:
-            if path.suffix.lower() in IMAGE_SUFFIXES or path.suffix.lower() in VIDEO_SUFFIXES:
+            if path.suffix.lower() not in MEDIA_SUFFIXES:
+                continue
+            if os.path.exists(path) and not os.path.isfile(path):
+                problems.append(InputError(f"{path} is a pipe, socket or device, not a file."))
+            else:
                 inside = (part for part in path.relative_to(root).parts if part != "..")
                 yield Source(path, Path(*inside))
 
@@ -115,15 +126,59 @@ def _walk(folder: Path, problems: list[InputError]) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))
 
 
-def _without_copies(sources: list[Source], output: Path | None) -> list[Source]:
-    if output is None:
-        return sources
-    home = output.resolve()
-    kept = [
-        source
-        for source in sources
-        if not (_ANNOTATED.fullmatch(source.path.stem) and home in source.path.resolve().parents)
-    ]
-    if len(kept) < len(sources):
-        logger.info("Leaving out %d annotated copies in %s", len(sources) - len(kept), output)
+def _each_once(sources: Sequence[Source]) -> list[Source]:
+    """One source for each name in a folder, and none for a link to another source.
+
+    Several links to a file that is not itself a source, or hard links, are what the user put
+    there. They all count, with a warning.
+    """
+    entries: dict[object, tuple[Source, FileId | None, bool]] = {}
+    for source in sources:
+        path = source.path
+        key: object = os.path.abspath(path)
+        file, is_link = None, False
+        with suppress(OSError):  # Reading it will say what is wrong.
+            own = path.lstat()
+            is_link = stat.S_ISLNK(own.st_mode)
+            key = (*file_ids([path.parent]), own.st_ino, path.name.casefold())
+            status = path.stat() if is_link else own
+            file = (status.st_dev, status.st_ino) if status.st_ino else None
+        entries.setdefault(key, (source, file, is_link))
+    present = {file for _, file, is_link in entries.values() if file and not is_link}
+    first: dict[FileId, Path] = {}
+    kept, repeats = [], []
+    for source, file, is_link in entries.values():
+        if not (is_link and file in present):
+            kept.append(source)
+            if file and first.setdefault(file, source.path) != source.path:
+                repeats.append(f"{source.path} and {first[file]}")
+    if repeats:
+        logger.warning(
+            "%d input(s) are links to the same file as another, and count again, such as %s",
+            *(len(repeats), repeats[0]),
+        )
     return kept
+
+
+def _without_copies(sources: list[Source], named: set[Path], output: Path | None) -> list[Source]:
+    """Copies that the user names, or that are all there is, stay, with a warning."""
+    paths = [source.path for source in sources]
+    alike = {path for path in paths if original_stem(path) is not None}
+    if not alike:
+        return sources
+    copies = set(filter(is_marked, alike))
+    home = output and output.resolve()
+    at_home = {path for path in paths if home and home in path.resolve().parents}
+    if at_home <= alike:  # A folder of nothing else, where the first release left no mark.
+        copies |= at_home
+    left_out = (copies & at_home if copies == set(paths) else copies) - named
+    if left_out:
+        logger.info("Leaving out %d annotated copies, such as %s", len(left_out), min(left_out))
+    stems = {path.stem for path in paths}
+    counted = (copies | {path for path in alike if original_stem(path) in stems}) - left_out
+    if counted:
+        logger.warning(
+            "%d input(s) seem to be annotated copies, and are counted, such as %s",
+            *(len(counted), min(counted)),
+        )
+    return [source for source in sources if source.path not in left_out]

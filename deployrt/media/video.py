@@ -1,137 +1,161 @@
-"""Reading and writing video files."""
+"""Reading video files, through PyAV."""
 
 from __future__ import annotations
 
-import math
 import os
-import tempfile
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from itertools import repeat
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import cv2
 import numpy as np
 
+from deployrt.cores import usable_cores
 from deployrt.errors import InputError
-from deployrt.media.images import MAX_PIXELS
-from deployrt.vision.prefetch import Frame, run_ahead
+from deployrt.extras import require
+from deployrt.log import logger
+from deployrt.media.arrays import MAX_PIXELS
+from deployrt.media.items import Item, failed_item
+from deployrt.media.video_damage import ONE_FRAME_A_PACKET, Ledger
 
-_DEFAULT_RATE = 25.0
-# Some containers only estimate their length, so a small shortfall is not damage.
-_WHOLE_ENOUGH = 0.9
+if TYPE_CHECKING:
+    from av import VideoFrame
+    from av.container import InputContainer
+
+MAX_CODEC_THREADS = 16  # FFmpeg gains nothing from more.
+_DEFAULT_RATE = 25
+
+
+def open_container(path: Path) -> InputContainer:
+    """Open a local file. A playlist under a video's name cannot make FFmpeg fetch anything."""
+    name = f"file:{path.absolute()}"  # Or a name such as "a:b" would be a protocol.
+    options = {"protocol_whitelist": "file"}
+    return require("av", None).open(name, container_options=options, metadata_errors="ignore")
 
 
 class VideoReader:
+    """A video's frames, upright and each at its own size. Close it after use."""
+
     def __init__(self, path: Path) -> None:
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # We report its failures ourselves.
         self.path = path
-        self._capture = cv2.VideoCapture()
-        if os.path.isfile(path):
-            with _name_for_opencv(path) as name, _quiet_opencv():
-                self._capture.open(name, cv2.CAP_FFMPEG)
-        if not self._capture.isOpened():
-            raise InputError(f"{path} is unreadable, damaged, or not a video that FFmpeg knows")
-        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # Not the default in every release.
-        width, height, count, rate = map(
-            self._capture.get,
-            (
-                cv2.CAP_PROP_FRAME_WIDTH,
-                cv2.CAP_PROP_FRAME_HEIGHT,
-                cv2.CAP_PROP_FRAME_COUNT,
-                cv2.CAP_PROP_FPS,
-            ),
-        )
-        if width * height > MAX_PIXELS:
+        self._errors = (require("av", None).FFmpegError, MemoryError)
+        if not os.path.isfile(path):
+            raise InputError(f"Cannot read the video {path}: it is not a regular file")
+        try:
+            self._container = open_container(path)
+        except self._errors as error:
+            reason = getattr(error, "strerror", None) or "out of memory"
+            raise InputError(
+                f"{path} is unreadable, damaged, or not a video that FFmpeg knows ({reason})"
+            ) from error
+        try:
+            self._stream = self._choose_stream()
+        except InputError:
             self.close()
-            raise InputError(f"{path} has frames of more than {MAX_PIXELS:,} pixels")
-        self.length = int(count) if 0 < count < 2**31 else None
-        self.rate = rate if 0 < rate < math.inf else _DEFAULT_RATE
-        self.seconds: list[float] = []  # The time of each frame that has been decoded.
+            raise
+        self.length: int | None = self._stream.frames or None  # Trimming may hide some of them.
+        self._step = float(1 / (self._stream.guessed_rate or _DEFAULT_RATE))
 
-    def frames(self) -> Generator[Frame, None, None]:
-        """Every frame, decoded ahead of its use; then an error if the video ends too soon."""
-        with closing(run_ahead(repeat(self._read), threads=1)) as frames:
-            while (frame := next(frames)) is not None:
-                yield frame
-        count = len(self.seconds)
-        if not count:
-            yield InputError(f"{self.path} holds no frame that can be decoded")
-        elif max(count, max(self.seconds) * self.rate + 1) < _WHOLE_ENOUGH * (self.length or 0):
-            yield InputError(
-                f"{self.path} may be cut or damaged: only {count} of its {self.length} frames "
-                "could be decoded"
-            )
-
-    def close(self) -> None:
-        self._capture.release()
-
-    def _read(self) -> np.ndarray | None:
-        decoded, frame = self._capture.read()
-        if not decoded:
-            self._capture.release()  # So that the reads queued behind this one find the end too.
-            return None
-        self.seconds.append(self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-        return frame
-
-
-class VideoWriter:
-    """Writes MPEG-4, the one codec for .mp4 files that all of OpenCV's wheels can encode."""
-
-    def __init__(self, path: Path, rate: float) -> None:
-        self._path, self._rate = path, rate
-        self._writer = cv2.VideoWriter()
-        self._size = (0, 0)
-        self._cleanup = ExitStack()
-
-    def write(self, frame: np.ndarray) -> None:
-        if not self._writer.isOpened():
-            self._open(frame.shape[1], frame.shape[0])
-        if frame.shape[1::-1] != self._size:
-            frame = cv2.resize(frame, self._size)
-        # OpenCV 4 returns None, and cannot tell.
-        if self._writer.write(frame) is False:
-            raise OSError(f"Cannot write {self._path}. Is the disk full?")
+    def items(self) -> Generator[Item, None, None]:
+        """Every frame that can be decoded, and then an error if some are lost or damaged."""
+        source, ledger = str(self.path), Ledger(self._container, self._stream, self._step)
+        clock, sizes = _Clock(self._stream, self._step), set()
+        held: Item | None = None  # Until it is known whether another follows.
+        for number, frame in enumerate(self._frames(ledger)):
+            seconds, duration = clock.times(frame)
+            ledger.add_frame(frame, seconds)
+            if (frame.width, frame.height) not in sizes:
+                if sizes:
+                    logger.warning(
+                        "%s changes size to %d x %d at frame %d. Results are in each frame's own "
+                        "pixels.",
+                        *(source, frame.width, frame.height, number),
+                    )
+                sizes.add((frame.width, frame.height))
+            if held:
+                yield held
+            held = Item(source, partial(_pixels, frame), number, seconds, duration)
+        if held is None:
+            yield failed_item(source, InputError(f"{source} holds no frame that can be decoded"))
+        elif damage := ledger.damage():
+            yield held
+            yield failed_item(source, InputError(f"{source} may be cut or damaged: {damage}"))
+        else:
+            if doubt := ledger.doubt():
+                logger.warning("%s may have lost frames: %s", source, doubt)
+            yield held._replace(last=True)
 
     def close(self) -> None:
-        self._writer.release()
-        self._cleanup.close()
+        self._container.close()
 
-    def _open(self, width: int, height: int) -> None:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._size = (width + width % 2, height + height % 2)  # The codec needs even sizes.
-        name = self._cleanup.enter_context(_name_for_opencv(self._path))
-        codec = cv2.VideoWriter.fourcc(*"mp4v")
-        with _quiet_opencv():
-            # Its clock has 16 bits, which a rate such as 119.88012 would overflow.
-            rate = round(self._rate, 2 if self._rate < 600 else 0) or _DEFAULT_RATE
-            self._writer.open(name, cv2.CAP_FFMPEG, codec, rate, self._size)
-        if not self._writer.isOpened():
-            raise OSError(
-                f"Cannot write {self._path} as a {width} x {height} video. "
-                "Choose another --output, or pass --no-save."
-            )
+    def _choose_stream(self) -> Any:
+        streams = self._container.streams
+        stream: Any = streams.best("video") if streams.video else None
+        if stream is None or stream.codec_context is None:
+            raise InputError(f"{self.path} holds no video that FFmpeg can decode")
+        codec = stream.codec_context
+        if codec.width * codec.height > MAX_PIXELS:
+            raise InputError(f"{self.path} has frames of more than {MAX_PIXELS:,} pixels")
+        codec.options = {"max_pixels": str(MAX_PIXELS)}  # For a size that changes later.
+        codec.thread_count = min(usable_cores(), MAX_CODEC_THREADS)
+        # Threads that take a frame each can lose an error, which only counting then shows.
+        codec.thread_type = "AUTO" if codec.name in ONE_FRAME_A_PACKET else "SLICE"
+        return stream
+
+    def _frames(self, ledger: Ledger) -> Iterator[VideoFrame]:
+        try:
+            # All streams, since the sound accounts for its share of the file's bytes and length.
+            for packet in self._container.demux():
+                if packet.size:
+                    ledger.add_packet(packet)
+                    if packet.stream is self._stream:
+                        yield from self._decode(packet, ledger)
+        except self._errors:
+            ledger.add_fault()
+        except IndexError:  # PyAV's, after the last packet, if a stream began in mid-file.
+            pass
+        yield from self._decode(None, ledger)
+
+    def _decode(self, packet: Any, ledger: Ledger) -> list[VideoFrame]:
+        try:
+            return self._stream.codec_context.decode(packet)
+        except self._errors:
+            ledger.add_fault()
+            return []
 
 
-@contextmanager
-def _name_for_opencv(path: Path) -> Iterator[str]:
-    """OpenCV crashes on a name that is not UTF-8, and takes a relative "a:b" for a protocol."""
-    name = str(path.absolute())
-    if not any("\ud800" <= letter <= "\udfff" for letter in name):
-        yield name
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        link = Path(folder, f"video{path.suffix}")
-        link.symlink_to(name)
-        yield str(link)
+class _Clock:
+    """Times that always rise, from stamps that may be absent, out of order, or start again."""
+
+    def __init__(self, stream: Any, step: float) -> None:
+        self._unit, self._step = float(stream.time_base), step
+        # These keep no time of showing, and FFmpeg's guess is wrong where frames are reordered.
+        self._by_arrival = stream.container.format.name in ("avi", "asf")
+        self._origin = None if self._by_arrival else stream.start_time
+        self._shift, self._last = 0.0, -step
+
+    def times(self, frame: VideoFrame) -> tuple[float, float]:
+        """When the frame is shown, and for how long."""
+        stamp = frame.dts if self._by_arrival else frame.pts
+        seconds = self._last + self._step
+        if stamp is not None:
+            self._origin = stamp if self._origin is None else self._origin
+            stated = (stamp - self._origin) * self._unit + self._shift
+            if stated > self._last and stated >= 0:
+                seconds = stated
+            elif stated < self._last - 1 or self._last < 0:  # Recordings that were joined.
+                self._shift += seconds - stated
+            else:
+                seconds = self._last + 0.001
+        self._last = seconds
+        stated_length = 0 if stamp is None or self._by_arrival else frame.duration or 0
+        return seconds, stated_length * self._unit or self._step
 
 
-@contextmanager
-def _quiet_opencv() -> Iterator[None]:
-    log = getattr(cv2.utils, "logging", cv2)  # OpenCV 5 moved these functions.
-    level = log.getLogLevel()
-    log.setLogLevel(0)
+def _pixels(frame: VideoFrame) -> np.ndarray:
     try:
-        yield
-    finally:
-        log.setLogLevel(level)
+        pixels = frame.to_ndarray(format="bgr24")
+    except require("av", None).FFmpegError as error:
+        raise InputError(f"A frame in {frame.format.name} cannot be converted: {error}") from error
+    turns = round(frame.rotation / 90) % 4
+    return np.ascontiguousarray(np.rot90(pixels, turns)) if turns else pixels

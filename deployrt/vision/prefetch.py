@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, TypeVar
-
-import numpy as np
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import repeat
+from pathlib import Path
+from typing import Any, TypeVar
 
 from deployrt.cores import usable_cores
 from deployrt.errors import InputError
-from deployrt.media.images import to_bgr
-from deployrt.results.detection import DetectionResult
-
-if TYPE_CHECKING:
-    from deployrt.vision.detection.model import Detector
+from deployrt.media.items import Item
+from deployrt.media.memory import OutOfMemory, is_out_of_memory
+from deployrt.vision.model import Model
+from deployrt.vision.pipeline.picture import Picture
+from deployrt.vision.record import Record
 
 T = TypeVar("T")
-Frame = np.ndarray | InputError
-Detected = tuple[np.ndarray, DetectionResult]
+Loaded = tuple[Record, Picture | None]  # A record with an error has no picture.
 
 
 def run_ahead(jobs: Iterable[Callable[[], T]], threads: int) -> Generator[T, None, None]:
@@ -38,54 +38,107 @@ def run_ahead(jobs: Iterable[Callable[[], T]], threads: int) -> Generator[T, Non
         pool.shutdown(cancel_futures=True)
 
 
-def read_images(paths: Iterable[str | os.PathLike[str]]) -> Generator[Frame, None, None]:
-    """Each file's pixels, or the reason why it has none."""
-
-    def reader(path: str | os.PathLike[str]) -> Callable[[], Frame]:
-        return lambda: _or_error(lambda: to_bgr(path))
-
-    return run_ahead(map(reader, paths), threads=min(4, usable_cores()))
+def read_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+    """The same items, taken on a thread of their own."""
+    with closing(run_ahead(repeat(partial(next, items, None)), threads=1)) as taken:
+        while (item := next(taken)) is not None:
+            yield item
 
 
-def detect_each(
-    model: Detector,
-    frames: Iterable[Frame],
-    conf_threshold: float | None = None,
-    nms_iou_threshold: float | None = None,
-) -> Iterator[Detected | InputError]:
-    """Each frame with its detections, in order. A bad frame costs only its own result."""
-    remaining = iter(frames)
-    waiting: deque[Frame] = deque()
+def run_items(
+    model: Model[Any],
+    items: Iterable[Item],
+    settings: Hashable,
+    keep_pixels: bool = False,
+    batch_size: int = 1,
+) -> Generator[Record, None, None]:
+    """A record for each item, in order. A bad item costs only its own result.
 
-    def good_frames() -> Iterator[np.ndarray]:
-        for frame in remaining:
-            waiting.append(frame)
-            if not isinstance(frame, InputError):
-                yield frame
+    Any other error than an ``InputError`` is raised, after the records before it.
+    """
+    load = partial(_load, model, keep_pixels)
+    batch_size = min(batch_size, model.max_batch)
+    waiting: deque[Loaded] = deque()
+    fatal: list[Exception] = []
 
-    def detect_alone(frame: Frame) -> Detected | InputError:
-        if isinstance(frame, InputError):
-            return frame
-        return _or_error(lambda: (frame, model.predict(frame, conf_threshold, nms_iou_threshold)))
-
-    finished = False
-    while not finished:
+    def pictures() -> Iterator[Picture]:
         try:
-            for result in model.stream(good_frames(), conf_threshold, nms_iou_threshold):
-                while isinstance(frame := waiting.popleft(), InputError):
-                    yield frame
-                yield frame, result
-            finished = True
-        except InputError:
-            # The model refused one of the frames in flight, and only single calls can tell which.
+            for record, picture in loaded:
+                if isinstance(record.error, OutOfMemory):  # Perhaps its neighbour had taken it.
+                    record, picture = load(record.item)
+                waiting.append((record, picture))
+                if picture is not None:
+                    yield picture
+                elif len(waiting) == 1:
+                    return  # Nothing is in flight, so its error need not wait.
+        except Exception as error:
+            fatal.append(error)
+
+    jobs = (partial(load, item) for item in items)
+    with closing(run_ahead(jobs, threads=min(4, usable_cores()))) as loaded:
+        while True:
+            try:
+                for result in model.run_many(_batches(pictures(), batch_size), settings, True):
+                    while (record := waiting.popleft()[0]).error:
+                        yield record
+                    record.result = result
+                    yield record
+            except Exception as error:
+                # Only single calls can tell which of the pictures in flight was refused.
+                if not (waiting and (isinstance(error, InputError) or is_out_of_memory(error))):
+                    raise
             if not waiting:
-                raise
-        while waiting:
-            yield detect_alone(waiting.popleft())
+                break
+            while waiting:
+                yield _run_alone(model, settings, *waiting.popleft())
+    if fatal:
+        raise fatal[0]
 
 
-def _or_error(action: Callable[[], T]) -> T | InputError:
+def _load(model: Model[Any], keep_pixels: bool, item: Item) -> Loaded:
+    record, picture = Record(item), None
+    with _noting_errors(record):
+        pixels = item.load()
+        picture = model.accept(pixels)
+        record.size, record.pixels = picture.size, pixels if keep_pixels else None
+    return record, picture
+
+
+def _batches(pictures: Iterable[Picture], size: int) -> Iterator[list[Picture]]:
+    batch: list[Picture] = []
+    for picture in pictures:
+        if batch and picture.geometry.canvas != batch[0].geometry.canvas:
+            yield batch
+            batch = []
+        batch.append(picture)
+        if len(batch) == size:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _run_alone(
+    model: Model[Any], settings: Hashable, record: Record, picture: Picture | None
+) -> Record:
+    if picture is not None:
+        with _noting_errors(record):
+            (record.result,) = model.run_many([[picture]], settings, True)
+    return record
+
+
+@contextmanager
+def _noting_errors(record: Record) -> Iterator[None]:
+    """Make an error of the item's own its record's, with the file's name in it."""
+    source = record.item.source
     try:
-        return action()
-    except InputError as error:
-        return error
+        yield
+    except Exception as error:
+        if is_out_of_memory(error):
+            record.error = OutOfMemory.of(source)
+        elif isinstance(error, InputError):
+            # A new one, since the traceback holds the pixels.
+            named = Path(source).name in str(error)
+            record.error = InputError(str(error) if named else f"{source}: {error}")
+        else:
+            raise

@@ -10,8 +10,9 @@ from deployrt import DetectionResult, InputError
 from deployrt.configs import annotations
 from deployrt.configs.annotations import read_annotations
 from deployrt.media.images import to_bgr
+from deployrt.media.items import Item, failed_item
 from deployrt.vision.evaluation import eval_detection, match_classes, score
-from deployrt.vision.prefetch import detect_each, run_ahead
+from deployrt.vision.prefetch import run_ahead, run_items
 
 DOCUMENT = {
     "images": [{"id": 1, "file_name": "sub/图.jpg"}, {"id": 2, "file_name": "b.jpg"}],
@@ -135,10 +136,12 @@ def test_eval_detection_with_a_last_batch_that_is_not_full(model, shared):
 
 def test_a_frame_that_the_model_refuses_costs_only_itself(model, shared):
     good = to_bgr(shared / "images" / "bus.jpg")
-    unread, refused = InputError("unread"), np.zeros((0, 0, 3), np.uint8)
-    found = list(detect_each(model, [unread, good, refused, good[::-1], unread], 0.5))
+    unread, empty = failed_item("", InputError("unread")), np.zeros((0, 0, 3), np.uint8)
+    items = [unread, *(Item("", pixels.view) for pixels in (good, empty, good[::-1])), unread]
+    records = run_items(model, items, model.settings_for(conf_threshold=0.5))
+    found = [record.error or record.result for record in records]
     assert [isinstance(one, InputError) for one in found] == [True, False, True, False, True]
-    assert [found[1][1], found[3][1]] == [model.predict(image, 0.5) for image in (good, good[::-1])]
+    assert [found[1], found[3]] == [model.predict(image, 0.5) for image in (good, good[::-1])]
 
 
 def test_jobs_run_ahead_of_their_use_but_not_far():

@@ -1,0 +1,77 @@
+"""Scoring a model against annotated images."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections.abc import Hashable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from deployrt.errors import OptionError
+from deployrt.jobs.progress import OnProgress, Progress, reported
+from deployrt.media.items import image_item
+from deployrt.vision.model import Model
+from deployrt.vision.pipeline.decoder import Use
+from deployrt.vision.prefetch import run_items
+from deployrt.vision.scoring import Scorer
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    images: int
+    metrics: dict[str, float | None]  # None where nothing annotated bears on a figure.
+    classes: tuple[Any, ...]  # A named tuple for each class that was scored.
+    unscored: tuple[str, ...]  # Annotated classes that the model lacks.
+    seconds_per_image: float  # With file reading, after the first fifth of the images.
+    # The same for people.
+    tables: Sequence[Sequence[Sequence[object]]] = field(default=(), repr=False, compare=False)
+
+
+def evaluate_model(
+    model: Model[Any],
+    images: str | os.PathLike[str],
+    annotations: str | os.PathLike[str],
+    *,
+    labels: Sequence[str] | None = None,
+    use: Use = "score",
+    batch_size: int = 1,
+    progress: OnProgress | None = None,
+    **keywords: Any,
+) -> Evaluation:
+    """Do what ``deployrt eval`` does: score the classes that the annotations share by name.
+
+    ``images`` is their folder. One that is missing or unreadable is an error, since a score over
+    fewer would pass for the real one. ``labels`` replaces the model's class names. ``keywords``
+    are the model's, such as ``conf_threshold``. Those not given suit scoring, or with
+    ``use="call"`` are the model's current ones.
+    """
+    if batch_size < 1:
+        raise OptionError(f"batch_size must be at least 1, not {batch_size}")
+    settings = model.settings_for(use, **keywords)
+    scorer = model.scorer(replace(model.spec, labels=tuple(labels or model.labels)), annotations)
+    return score_images(model, scorer, scorer.images(Path(images)), settings, batch_size, progress)
+
+
+def score_images(
+    model: Model[Any],
+    scorer: Scorer[Any],
+    paths: Sequence[Path],
+    settings: Hashable,
+    batch_size: int = 1,
+    progress: OnProgress | None = None,
+) -> Evaluation:
+    times = [time.perf_counter()]
+    with closing(run_items(model, map(image_item, paths), settings, False, batch_size)) as records:
+        for record in reported(records, Progress("", "image", 0, len(paths)), progress):
+            if record.error:
+                raise record.error
+            scorer.add(record.result, record.size)
+            times.append(time.perf_counter())
+    warm_up = min(math.ceil(len(paths) / 5), len(paths) - 1) // batch_size * batch_size
+    seconds = (times[-1] - times[warm_up]) / (len(paths) - warm_up)
+    metrics, classes, unscored, tables = scorer.finish()
+    return Evaluation(len(paths), metrics, classes, unscored, seconds, tables)

@@ -1,0 +1,35 @@
+"""One picture of a job, before it is decoded."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
+
+from deployrt.errors import InputError
+from deployrt.media.images import to_bgr
+
+
+class Item(NamedTuple):
+    """An image, or a frame of a video."""
+
+    source: str  # The file, as the user named it. Empty if the user's word named none.
+    load: Callable[[], Any]  # Gives the pixels or raises InputError, on any thread.
+    frame: int | None = None  # From 0, in a video.
+    seconds: float = 0.0  # Since the video's start.
+    duration: float = 0.0  # How long the video means to show it.
+    last: bool = False  # Whether the video ends with it, and is whole.
+
+
+def image_item(path: str | os.PathLike[str]) -> Item:
+    return Item(os.fspath(path), partial(to_bgr, path))
+
+
+def failed_item(source: str, error: InputError) -> Item:
+    """A problem that takes its place among the pictures."""
+
+    def fail() -> NoReturn:
+        raise error
+
+    return Item(source, fail)

@@ -1,0 +1,82 @@
+"""Writing video that a browser plays: H.264 in an MP4 with its index at the front."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from deployrt.cores import usable_cores
+from deployrt.extras import require
+from deployrt.media.video import MAX_CODEC_THREADS
+
+MAX_VIDEO_SIDE = 16_384  # The encoder's limit.
+
+_TICK = Fraction(1, 90_000)  # Divides milliseconds, and the frames of 25, 30, 60 and 29.97 Hz.
+_BT601 = 6  # The matrix that FFmpeg converts with. Unless told, players assume another for HD.
+# Without B-frames each packet is shown in the order stored, so any timestamps keep their length.
+_ENCODER_OPTIONS = {"preset": "veryfast", "crf": "21", "bf": "0"}
+
+
+class VideoWriter:
+    """Every frame keeps its time. One of another size than the first is fitted into that."""
+
+    def __init__(self, path: Path, comment: str = "") -> None:
+        self._av = require("av", None)
+        self._container = self._av.open(
+            f"file:{path.absolute()}", "w", "mp4", container_options={"movflags": "faststart"}
+        )
+        self._container.metadata["comment"] = comment
+        self._stream: Any = None
+        self._size = (0, 0)  # Of the first frame.
+        self._last_tick = -1
+        self._lengths: dict[int, int] = {}  # Of the frames that the encoder still holds.
+
+    def write(self, pixels: np.ndarray, seconds: float, duration: float) -> None:
+        if self._stream is None:
+            self._start(*pixels.shape[:2], duration)
+        frame = self._av.VideoFrame.from_ndarray(self._fitted(pixels), "bgr24")
+        self._last_tick = max(round(seconds / _TICK), self._last_tick + 1)
+        frame.pts, frame.time_base = self._last_tick, _TICK
+        self._lengths[frame.pts] = max(round(duration / _TICK), 1)
+        self._store(self._stream.encode(frame))
+
+    def close(self) -> None:
+        """Only now can the file be played."""
+        try:
+            if self._stream is not None:
+                self._store(self._stream.encode())
+        finally:
+            self._container.close()
+
+    def _start(self, height: int, width: int, duration: float) -> None:
+        shrink = min(MAX_VIDEO_SIDE / max(height, width), 1)
+        height, width = self._size = max(int(height * shrink), 1), max(int(width * shrink), 1)
+        rate = Fraction(1 / min(max(duration, 0.001), 10)).limit_denominator(1001)
+        self._stream = self._container.add_stream("libx264", rate, dict(_ENCODER_OPTIONS))
+        codec = self._stream.codec_context
+        codec.height, codec.width = height + height % 2, width + width % 2  # As yuv420p needs.
+        codec.pix_fmt, codec.colorspace = "yuv420p", _BT601
+        codec.time_base = self._stream.time_base = _TICK
+        codec.thread_type, codec.thread_count = "AUTO", min(usable_cores(), MAX_CODEC_THREADS)
+
+    def _fitted(self, pixels: np.ndarray) -> np.ndarray:
+        height, width = self._size
+        if pixels.shape[:2] != self._size:
+            scale = min(height / pixels.shape[0], width / pixels.shape[1])
+            down, across = (max(round(side * scale), 1) for side in pixels.shape[:2])
+            top, left = (height - down) // 2, (width - across) // 2
+            canvas = np.zeros((height, width, 3), np.uint8)
+            canvas[top : top + down, left : left + across] = cv2.resize(pixels, (across, down))
+            pixels = canvas
+        if height % 2 or width % 2:
+            pixels = cv2.copyMakeBorder(pixels, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+        return pixels
+
+    def _store(self, packets: list[Any]) -> None:
+        for packet in packets:
+            packet.duration = self._lengths.pop(packet.pts)
+            self._container.mux(packet)
