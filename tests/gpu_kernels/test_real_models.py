@@ -3,13 +3,11 @@
 The TensorRT engines take many minutes to build: set DEPLOYRT_TEST_CACHE to keep them.
 """
 
-import json
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from support.backends import TIMINGS, options_or_skip
-from support.parity import FP16_TOLERANCE, assert_parity, expected_rows
+from support.parity import FP16_TOLERANCE, assert_parity, expected_by_stem
 
 import deployrt
 
@@ -35,15 +33,6 @@ CASES = [
         if MODELS[name] or backend != "tensorrt"
     ),
 ]
-
-
-def expected_by_stem(folder):
-    if (folder / "expected.npz").exists():
-        with np.load(folder / "expected.npz") as stored:
-            stems = sorted({key.partition("/")[0] for key in stored} - {"batch2"})
-        return {stem: expected_rows(folder / "expected.npz", stem)[0] for stem in stems}
-    detections = json.loads((folder / "expected.json").read_text())["detections"]
-    return {s: np.reshape(rows, (-1, 6))[:, [5, 4, 0, 1, 2, 3]] for s, rows in detections.items()}
 
 
 @pytest.mark.timeout(3600)
