@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -5,6 +6,38 @@ from pathlib import Path
 import pytest
 
 from deployrt import log
+
+# Two workers share two cores, so a library's idle threads must sleep, not spin.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("KMP_BLOCKTIME", "0")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # The least: 2^4 cycles.
+
+# These go first, so that neither worker is left with one of them at the end.
+SLOW_FILES = (
+    "tests/paddle_models/test_parity.py",
+    "tests/engines/test_rtx_builds.py",
+    "tests/serving/test_command.py",
+    "tests/docs/test_commands.py",
+    "tests/cli/",
+    "tests/detr/",
+    "tests/gpu_kernels/",
+)
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # xdist would put the files with most tests first.
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(SLOW_FILES))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cheap_collections():
+    """Every conversion collects garbage, and need not walk all that pytest and imports hold."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
