@@ -1,3 +1,4 @@
+from deployrt import jobs as jobs
 from deployrt import scaleout as scaleout
 from deployrt import serving as serving
 from deployrt import utils as utils
@@ -19,6 +20,7 @@ from deployrt.errors import NoBackendError as NoBackendError
 from deployrt.errors import OptionError as OptionError
 from deployrt.errors import StateError as StateError
 from deployrt.errors import UnsupportedModelError as UnsupportedModelError
+from deployrt.export import export_bundle as export_bundle
 from deployrt.export import export_model as export_model
 from deployrt.hub import download as download
 from deployrt.hub import download_and_decompress as download_and_decompress
