@@ -1,4 +1,4 @@
-"""Show a model's inputs, outputs, preprocessing and NMS, and which backends can run it.
+"""Show a model's inputs, outputs, preprocessing and decoding, and which backends can run it.
 
 Each backend really loads the model and runs it once. For TensorRT that builds an engine, which
 can take minutes: --device cpu or --no-backends avoids it.
@@ -12,39 +12,36 @@ from typing import TYPE_CHECKING, Any
 
 from deployrt.cli.common import MODEL_HELP, ExitCode, add_runtime_arguments, option_from
 from deployrt.cli.console import print_json, print_table
+from deployrt.cli.family_flags import add_family_arguments, family_keywords
 from deployrt.errors import BackendError
 from deployrt.option import RuntimeOption
 
 if TYPE_CHECKING:
     from deployrt.chain import Candidate
-    from deployrt.ops.nms.settings import NmsSettings
+    from deployrt.vision.pipeline.decoder import Decoder
     from deployrt.vision.pipeline.spec import ModelSpec
 
 JSON_VERSION = 1
 _SHOWN_LABELS = 10
-_UNUSED_BY = {
-    "hard": ("post_threshold", "gaussian", "gaussian_sigma"),
-    "matrix": ("iou_threshold", "eta"),
-    "none": ("post_threshold", "gaussian", "gaussian_sigma", "iou_threshold", "eta", "normalized"),
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument("--no-backends", action="store_true", help="only read the files")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    add_family_arguments(parser)
     add_runtime_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from deployrt.cli.backends import asked_candidates
-    from deployrt.vision.loader import load_spec
+    from deployrt.vision.loader import identify
 
     option = option_from(args)
-    spec = load_spec(args.model, option)
-    facts = _facts(spec)
+    spec, evidence = identify(args.model, option, **family_keywords(args))
+    facts = _facts(spec, evidence.reason)
     if not args.json:
-        _print_facts(facts)
+        _print_facts(facts, spec.decoder)
     candidates = [] if args.no_backends else asked_candidates(args, option)
     trials = [_try(spec, candidate, option) for candidate in candidates]
     if args.json:
@@ -55,37 +52,33 @@ def run(args: argparse.Namespace) -> int:
     return ExitCode.NO_BACKEND if trials and not any(t["runs"] for t in trials) else ExitCode.OK
 
 
-def _facts(spec: ModelSpec) -> dict[str, Any]:
+def _facts(spec: ModelSpec, reason: str) -> dict[str, Any]:
+    from deployrt.vision.loader import model_class
+
     info = spec.store.info
     return {
         "model": spec.store.source.name,
         "family": spec.family,
-        "format": type(spec.store.source).__name__.removesuffix("Source").lower(),
+        "format": spec.store.source.format,
+        "task": model_class(spec).task,
+        "reason": reason,
         "inputs": [asdict(tensor) for tensor in info.inputs],
         "outputs": [asdict(tensor) for tensor in info.outputs],
         "outputs_after_nms": [asdict(tensor) for tensor, _ in info.nms.outputs] if info.nms else [],
         "preprocessing": spec.preprocessing.to_json(),
-        "nms": _nms_fields(spec.settings),
+        spec.decoder.stage: spec.decoder.describe(spec.settings),
         "nms_from_graph": info.nms is not None,
         "labels": list(spec.labels),
         "notes": list(info.notes),
     }
 
 
-def _nms_fields(settings: NmsSettings) -> dict[str, Any]:
-    return {
-        name: round(value, 6) if isinstance(value, float) else value
-        for name, value in asdict(settings).items()
-        if name not in _UNUSED_BY[settings.method]
-    }
-
-
 def _try(spec: ModelSpec, candidate: Candidate, option: RuntimeOption) -> dict[str, Any]:
     from deployrt.cli.backends import reason_of
-    from deployrt.vision.loader import start_detector
+    from deployrt.vision.loader import start_model
 
     try:
-        with start_detector(spec, candidate.pin(option)) as model:
+        with start_model(spec, candidate.pin(option)) as model:
             chosen = model.report.chosen
             details = (chosen.version, chosen.precision.upper(), chosen.detail, str(model.pipeline))
     except BackendError as error:
@@ -93,7 +86,7 @@ def _try(spec: ModelSpec, candidate: Candidate, option: RuntimeOption) -> dict[s
     return {"backend": candidate.name, "runs": True, "detail": ", ".join(filter(None, details))}
 
 
-def _print_facts(facts: dict[str, Any]) -> None:
+def _print_facts(facts: dict[str, Any], decoder: Decoder[Any, Any]) -> None:
     def tensors(key: str) -> list[str]:
         return [f"{one['name']}: {one['dtype']} {list(one['shape'])}" for one in facts[key]]
 
@@ -105,14 +98,15 @@ def _print_facts(facts: dict[str, Any]) -> None:
     names = ", ".join(labels[:_SHOWN_LABELS]) + ", ..." * (len(labels) > _SHOWN_LABELS)
     sections = {
         "model": [facts["model"]],
-        "family": [f"{facts['family']} ({facts['format']})"],
+        "family": [f"{facts['family']} ({facts['format']}), as {facts['reason']}"],
+        "task": [facts["task"]],
         "classes": [f"{len(labels)}: {names}" if labels else "unnamed"],
         "inputs": tensors("inputs"),
         "outputs": tensors("outputs"),
         "after NMS": tensors("outputs_after_nms"),
         "preprocessing": [settings(step, "type") for step in facts["preprocessing"]],
-        "NMS": [
-            settings(facts["nms"], "method"),
+        decoder.title: [
+            settings(facts[decoder.stage], "method"),
             *["as the graph sets it"] * facts["nms_from_graph"],
         ],
         "notes": facts["notes"],

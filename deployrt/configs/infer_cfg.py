@@ -9,10 +9,13 @@ from reprlib import repr as shortened
 from typing import Any
 
 from deployrt.configs.labels import as_labels
+from deployrt.configs.static_steps import is_static, modernised
 from deployrt.configs.textfiles import read_yaml
 from deployrt.errors import ModelError, OptionError
 from deployrt.ops.image import values
 from deployrt.ops.image.preprocessing import Preprocessing
+
+CONFIG_NAMES = ("infer_cfg.yml", "infer_cfg.yaml", "inference.yml", "inference.yaml")
 
 # PaddleDetection's name for each step, and ours.
 _STEP_NAMES = {
@@ -55,6 +58,11 @@ def read_infer_cfg(path: str | os.PathLike[str]) -> InferConfig:
             f"{path} has no Preprocess section, so it is not an infer_cfg.yml. "
             "Use the file that PaddleDetection exported beside the model."
         )
+    if str(document.get("metric")).startswith("KeyPoint"):
+        raise ModelError(
+            f"{path} describes a keypoint model, which deployrt cannot decode. "
+            "deployrt.Runtime runs it as a bare network."
+        )
     names = document.pop("label_list", "")
     labels = () if _typed(names) is None else as_labels(names, path)
     settings = _typed(document)
@@ -79,11 +87,14 @@ def _read_steps(settings: dict[str, Any]) -> Preprocessing:
     entries = _of_type(settings, "Preprocess", list, [])
     if not entries:
         raise OptionError("Preprocess lists no steps. The file may be cut short.")
+    for number, entry in enumerate(entries, 1):
+        if not isinstance(entry, dict) or not isinstance(entry.get("type"), str):
+            raise OptionError(f"Preprocess step {number} has no type: {shortened(entry)}")
+    if is_static(entries):
+        entries = modernised(entries, _of_type(settings, "arch", str, ""))
     steps = []
     for number, entry in enumerate(entries, 1):
-        name = entry.get("type") if isinstance(entry, dict) else None
-        if not isinstance(name, str):
-            raise OptionError(f"Preprocess step {number} has no type: {shortened(entry)}")
+        name = entry["type"]
         if name not in _STEP_NAMES:
             raise OptionError(
                 f"Preprocess step {number}, {name!r}, is not a detection step that deployrt knows. "

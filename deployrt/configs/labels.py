@@ -5,12 +5,15 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from reprlib import repr as shortened
 from typing import Any
 
 from deployrt.configs.textfiles import read_text, read_yaml
-from deployrt.errors import ModelError
+from deployrt.errors import ModelError, OptionError
+
+Labels = Sequence[str] | str | os.PathLike[str]
 
 MAX_CLASSES = 100_000
 
@@ -29,6 +32,15 @@ COCO_LABELS = (
 
 _NAME_KEYS = ("label_list", "names", "id2label", "labels", "classes")
 _NUMBERED = re.compile(r"([0-9]{1,9})(?:\s*[:,;]\s*|\s+)(\S.*)")
+
+
+def given_labels(labels: Labels) -> tuple[str, ...]:
+    """The value of a ``labels=`` argument: the names, or a file of them."""
+    if isinstance(labels, str | os.PathLike):
+        return read_labels(labels)
+    if not isinstance(labels, list | tuple) or not all(isinstance(each, str) for each in labels):
+        raise OptionError("labels must be a list of class names, or the path of a file of them")
+    return tuple(labels)
 
 
 def read_labels(path: str | os.PathLike[str]) -> tuple[str, ...]:

@@ -23,6 +23,7 @@ def _has_header(start: bytes) -> bool:
 
 
 class EngineSource(ModelSource):
+    format = "engine"
     # Describing an engine loads it, which only the GPU that it was built for can do.
     _device_id, _cuda_driver = 0, "auto"
 
@@ -34,8 +35,12 @@ class EngineSource(ModelSource):
     def use_gpu(self, device_id: int, cuda_driver: str) -> None:
         self._device_id, self._cuda_driver = device_id, cuda_driver
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (self._path,)
+
     def fingerprint(self) -> str:
-        return content_digest([self._path])
+        return content_digest(self.files)
 
     def read(self) -> tuple[dict[str, Any], bytes]:
         """The header, if there is one, and the plain engine."""

@@ -5,24 +5,14 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from deployrt.errors import ModelError, OptionError
+from deployrt.errors import OptionError
 from deployrt.formats.engine import EngineSource, looks_like_engine
+from deployrt.formats.folders import FORMATS_BY_SUFFIX, model_in
+from deployrt.formats.foreign import refuse_foreign
 from deployrt.formats.source import ModelSource, check_model_file
 from deployrt.option import ModelFormat
 
 File = str | os.PathLike[str] | bytes
-
-_BY_SUFFIX = {
-    ".onnx": "onnx",
-    ".pdmodel": "paddle",
-    ".json": "paddle",
-    ".pdiparams": "paddle",  # So that the Paddle reader can say that the files are swapped.
-    ".wts": "wts",
-    ".safetensors": "detr",
-    ".engine": "engine",
-    ".plan": "engine",
-    ".trt": "engine",
-}
 
 
 def open_source(
@@ -35,7 +25,7 @@ def open_source(
     if model is None:
         raise OptionError("No model was given. Call option.set_model_path(...) first.")
     if isinstance(model, Path) and model.is_dir():
-        model = _model_in(model)
+        model = model_in(model)
     kind = _kind_of(model, params is not None, model_format)
     if kind == "paddle":
         from deployrt.formats.paddle import PaddleSource
@@ -64,34 +54,17 @@ def _path_or_buffer(file: File | None) -> Path | bytes | None:
     return Path(file).expanduser().absolute() if file else None
 
 
-def _model_in(folder: Path) -> Path:
-    from deployrt.formats.paddle import find_program
-
-    if program := find_program(folder):
-        return program
-    for kind in ("onnx", "wts", "detr", "engine"):
-        found = sorted(p for p in folder.iterdir() if _BY_SUFFIX.get(p.suffix.lower()) == kind)
-        found = [path for path in found if not path.name.startswith(".")]
-        if len(found) > 1:
-            names = ", ".join(path.name for path in found)
-            raise ModelError(f"{folder} holds several models ({names}). Name one of the files.")
-        if found:
-            return found[0]
-    raise ModelError(
-        f"{folder} holds no model: expected model.pdmodel, model.json or __model__, or an .onnx, "
-        ".wts, .safetensors or .engine file"
-    )
-
-
 def _kind_of(model: Path | bytes, has_params: bool, model_format: ModelFormat) -> str:
     if isinstance(model, Path):
         check_model_file(model)
-        if kind := _BY_SUFFIX.get(model.suffix.lower()):
+        if kind := FORMATS_BY_SUFFIX.get(model.suffix.lower()):
             return kind
         with model.open("rb") as file:
             start = file.read(8)
         if looks_like_engine(start):
             return "engine"
+        if not has_params and model_format != ModelFormat.PADDLE:
+            refuse_foreign(model, start)
     else:
         start = model[:8]
     # The first field of an ONNX model is a number (tag 8); that of a Paddle program is a block.

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Literal
 
 import xxhash
 
@@ -69,7 +69,7 @@ class ModelSource(ABC):
     """
 
     name: str  # Names the model in messages: usually its path.
-    format: ClassVar[str]  # Such as "onnx" or "paddle".
+    format: str  # Such as "onnx" or "paddle".
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -93,13 +93,11 @@ def content_digest(parts: Iterable[Path | bytes]) -> str:
     """Digest files and buffers by content, for ``ModelSource.fingerprint``."""
     whole = xxhash.xxh3_128()
     for part in parts:
-        whole.update(
-            xxhash.xxh3_128_digest(part) if isinstance(part, bytes) else _file_digest(part)
-        )
+        whole.update(xxhash.xxh3_128_digest(part) if isinstance(part, bytes) else file_digest(part))
     return whole.hexdigest()
 
 
-def _file_digest(path: Path) -> bytes:
+def file_digest(path: Path) -> bytes:
     digest = xxhash.xxh3_128()
     try:
         with path.open("rb") as file:

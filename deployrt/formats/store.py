@@ -8,28 +8,43 @@ from collections.abc import Callable
 from dataclasses import asdict
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from deployrt.cache import Cache, make_key
-from deployrt.errors import ModelError
-from deployrt.formats.source import CutNms, ModelSource, NetworkInfo, content_digest
+import msgspec
+
+from deployrt.cache import make_key
+from deployrt.errors import ModelError, UnsupportedModelError
+from deployrt.formats.engine import EngineSource
+from deployrt.formats.records import as_record
+from deployrt.formats.source import ModelSource, NetworkInfo, content_digest
+from deployrt.formats.tail import Tails
 from deployrt.graph.target import Target
 from deployrt.log import warn_once
-from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option import RuntimeOption
-from deployrt.tensors import TensorSpec
+
+T = TypeVar("T")
 
 
 class ModelStore:
     """Converts a model at most once per target, and on a warm start not at all."""
 
+    _pickled_fingerprint: str | None = None
+
     def __init__(self, source: ModelSource, option: RuntimeOption | None = None) -> None:
-        self.source = source
-        self.cache = Cache.from_option(option or RuntimeOption())
+        option = option or RuntimeOption()
+        self.source, self.cache = source, option.open_cache()
+        if isinstance(source, EngineSource):
+            source.use_gpu(option.device_id, option.cuda_driver)
 
     @cached_property
     def _fingerprint(self) -> str:
-        return self.source.fingerprint()
+        found = self.source.fingerprint()
+        if self._pickled_fingerprint not in (None, found):
+            raise ModelError(
+                f"{self.source.name} has changed since its model was pickled, so the pickled class "
+                "names and settings may not fit it. Load it again."
+            )
+        return found
 
     @cached_property
     def key(self) -> str:
@@ -38,13 +53,35 @@ class ModelStore:
 
     @cached_property
     def info(self) -> NetworkInfo:
-        def describe() -> bytes:
-            return json.dumps(asdict(self.source.describe())).encode()
-
-        info = _info_from_json(json.loads(self._cached("info", None, describe)))
+        info = self.remember("network", NetworkInfo, self.source.describe)
         for note in info.notes:
             warn_once(f"{self.source.name}: {note}")
         return info
+
+    @cached_property
+    def tails(self) -> Tails:
+        """How the graph ends. Empty for an engine, or a model that cannot become ONNX."""
+
+        def walk() -> Tails:
+            from deployrt.formats.onnx.tails import read_tails
+
+            try:
+                return read_tails(self.source.to_onnx())
+            except UnsupportedModelError:
+                return Tails()
+
+        return self.remember("tails", Tails, walk)
+
+    def remember(self, question: str, kind: type[T], find: Callable[[], T]) -> T:
+        """A fact about the model, found once. If ``find`` raises, nothing is kept."""
+        data = self._cached(
+            "info", question, lambda: json.dumps(msgspec.to_builtins(find())).encode()
+        )
+        try:
+            return as_record(json.loads(data), kind, question)
+        except ValueError as error:
+            warn_once(f"Cannot use what is cached about {self.source.name}: {error}")
+            return find()
 
     def onnx(self, target: Target) -> bytes:
         """The serialized network, adapted to ``target``."""
@@ -57,7 +94,7 @@ class ModelStore:
             gc.collect()  # Graphs are cycles, so their weights would linger while a backend loads.
             return graph
 
-        return self._cached("graph", target, convert)
+        return self._cached("graph", asdict(target), convert)
 
     def graph_digest(self, target: Target) -> str:
         """A digest of ``onnx(target)``, remembered so that a warm start need not load the graph.
@@ -65,44 +102,31 @@ class ModelStore:
         Engines are keyed by it, so they survive an upgrade that leaves the graph as it was.
         """
         return self._cached(
-            "digest", target, lambda: content_digest([self.onnx(target)]).encode()
+            "digest", asdict(target), lambda: content_digest([self.onnx(target)]).encode()
         ).decode()
 
-    def _cached(self, kind: str, target: Target | None, build: Callable[[], bytes]) -> bytes:
+    def _cached(self, kind: str, detail: object, build: Callable[[], bytes]) -> bytes:
         def build_from_the_same_files() -> bytes:
             made = build()
             if self.source.fingerprint() != self._fingerprint:
                 raise ModelError(f"{self.source.name} changed while it was in use. Load it again.")
             return made
 
-        key = make_key(self.key, target and asdict(target))
+        key = make_key(self.key, detail)
         facts = {"converter": _converter_digest()}
         return self.cache.get_or_build(
             kind, key, build_from_the_same_files, self.source.name, facts
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        # Another process reads the files afresh.
-        return {"source": self.source, "cache": self.cache}
+        # Another process reads the files afresh, and must find what this one found.
+        known = vars(self).get("_fingerprint", self._pickled_fingerprint)
+        return {"source": self.source, "cache": self.cache, "_pickled_fingerprint": known}
 
 
 @cache
 def _converter_digest() -> str:
     """Changes with the code that converts, so an upgrade never meets a stale graph."""
     package = Path(__file__).parent.parent
-    folders = (package / "formats", package / "graph")
-    return content_digest(sorted(path for folder in folders for path in folder.rglob("*.py")))
-
-
-def _info_from_json(record: dict[str, Any]) -> NetworkInfo:
-    def tensor(fields: dict[str, Any]) -> TensorSpec:
-        return TensorSpec(fields["name"], tuple(fields["shape"]), fields["dtype"])
-
-    cut = record["nms"] and CutNms(
-        NmsSettings(**record["nms"]["settings"]),
-        record["nms"]["boxes"],
-        record["nms"]["scores"],
-        tuple((tensor(fields), role) for fields, role in record["nms"]["outputs"]),
-    )
-    inputs, outputs = (tuple(map(tensor, record[side])) for side in ("inputs", "outputs"))
-    return NetworkInfo(inputs, outputs, cut, record["metadata"], tuple(record["notes"]))
+    patterns = ("formats/**/*.py", "graph/**/*.py", "ops/nms/settings.py")
+    return content_digest(sorted(path for pattern in patterns for path in package.glob(pattern)))

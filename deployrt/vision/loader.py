@@ -5,97 +5,151 @@ from __future__ import annotations
 import os
 from difflib import get_close_matches
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from deployrt.errors import ModelError, OptionError
-from deployrt.formats.detr import DetrSource
 from deployrt.formats.detr.download import fetch_checkpoint
-from deployrt.formats.open import open_source
-from deployrt.formats.paddle import PaddleSource
-from deployrt.formats.store import ModelStore
+from deployrt.formats.folders import model_for
 from deployrt.hub.names import NAMED_MODELS, find_named_model
 from deployrt.option import RuntimeOption
-from deployrt.vision import detection
-from deployrt.vision.detection.detr import detr_spec
-from deployrt.vision.detection.model import Detector
-from deployrt.vision.detection.paddledet import paddledet_spec
-from deployrt.vision.detection.yolo import yolo_spec
+from deployrt.vision import families
+from deployrt.vision.clues import Clues, Evidence, Rank
 from deployrt.vision.pipeline.spec import ModelSpec
-from deployrt.vision.sidecar import has_sidecar, sidecar_spec
+from deployrt.vision.sidecar import exported_spec, sidecar_path
+
+if TYPE_CHECKING:
+    from deployrt.results.base import Result
+    from deployrt.vision.detection.model import Detector
+    from deployrt.vision.model import Model
+    from deployrt.vision.network_model import NetworkModel
+
+PathOrName = str | os.PathLike[str]
 
 # Without it, "owner/name" could as well be a mistyped "models/picodet".
 HUB_PREFIX = "hf://"
 
-_TRAINING_FILES = {
-    ".pt": "Export it to ONNX, or for YOLOv5 to .wts.",
-    ".pth": "Export it to ONNX, or for YOLOv5 to .wts.",
-    ".pdparams": "Export it with PaddleDetection's tools/export_model.py.",
-}
 
-
-def load(path_or_name: str | os.PathLike[str], option: RuntimeOption | None = None) -> Detector:
+@overload
+def load(
+    path_or_name: PathOrName,
+    option: RuntimeOption | None = None,
+    *,
+    task: Literal["detect"],
+    family: str | None = None,
+    **keywords: Any,
+) -> Detector: ...
+@overload
+def load(
+    path_or_name: PathOrName,
+    option: RuntimeOption | None = None,
+    *,
+    task: str | None = None,
+    family: str | None = None,
+    **keywords: Any,
+) -> Model[Result]: ...
+def load(
+    path_or_name: PathOrName,
+    option: RuntimeOption | None = None,
+    *,
+    task: str | None = None,
+    family: str | None = None,
+    **keywords: Any,
+) -> Model[Result]:
     """Load a model's folder, file or archive, or a named model, as the class of its family.
 
     A path that exists wins over a name. Only a name from ``get_model_list``, or a Hugging Face
     repository written as ``hf://owner/name``, is ever downloaded.
+
+    With ``task``, a model of another task is an error, and type checkers know the result.
+    ``family`` names the class. ``keywords`` are those of that class, such as ``labels``.
     """
-    return start_detector(load_spec(path_or_name, option), option)
+    spec = load_spec(path_or_name, option, task=task, family=family, **keywords)
+    return start_model(spec, option)
 
 
-def start_detector(spec: ModelSpec, option: RuntimeOption | None = None) -> Detector:
+def start_model(spec: ModelSpec, option: RuntimeOption | None = None) -> Model[Result]:
     """Start a backend for ``spec``, in the class that it names."""
-    kind = getattr(detection, spec.family) if spec.family in detection.__all__ else None
-    if not (isinstance(kind, type) and issubclass(kind, Detector)):
+    return model_class(spec).from_spec(spec, option)
+
+
+start_detector = start_model
+
+
+def model_class(spec: ModelSpec) -> type[NetworkModel[Any]]:
+    row = families.find_family(spec.family)
+    if row is None or row.model is None:
         raise ModelError(f"{spec.store.source.name} is of an unknown family, {spec.family!r}")
-    return kind.from_spec(spec, option)
+    return row.model
 
 
 def load_spec(
-    path_or_name: str | os.PathLike[str], option: RuntimeOption | None = None
+    path_or_name: PathOrName, option: RuntimeOption | None = None, **keywords: Any
 ) -> ModelSpec:
-    """All that ``load`` finds out before it starts a backend."""
+    """All that ``load``, whose keywords it takes, finds out before it starts a backend."""
+    return identify(path_or_name, option, **keywords)[0]
+
+
+def identify(
+    path_or_name: PathOrName,
+    option: RuntimeOption | None = None,
+    *,
+    task: str | None = None,
+    family: str | None = None,
+    **keywords: Any,
+) -> tuple[ModelSpec, Evidence]:
+    """The spec, and what decided its family."""
     if not isinstance(path_or_name, str | os.PathLike) or not os.fspath(path_or_name):
         raise OptionError(f"Give the model as a path or a name, not as {path_or_name!r:.60}")
     if not isinstance(option, RuntimeOption | None):
         raise OptionError(f"The option must be a RuntimeOption, not {option!r:.60}")
+    row = families.check_choice(task, family)
+    path = _local_path(path_or_name, option)
+    clues = Clues(model_for(path), option, keywords, pointed_at=path)
+    if spec := exported_spec(clues, option):
+        evidence = Evidence(Rank.SIDECAR, f"{sidecar_path(clues.name).name} says")
+        kind = model_class(spec)
+        if (row and not issubclass(kind, row.model or ())) or task not in (None, kind.task):
+            raise ModelError(
+                f"{clues.name} is a {spec.family} model for the task {kind.task!r}, as "
+                f"{evidence.reason}. Leave out family= and task=."
+            )
+        return spec, evidence
+    if row is None:
+        row, evidence = families.choose(clues, task)
+    else:
+        evidence = Evidence(Rank.KEYWORD, "family= names it")
+    families.check_keywords(row, clues)
+    return row.describe(clues, option, **clues.keywords), evidence
+
+
+def _local_path(path_or_name: PathOrName, option: RuntimeOption | None) -> Path:
+    """Download and unpack as needed."""
     path = Path(os.path.expanduser(path_or_name))
     if os.path.exists(path):
-        return _from_path(path, option)
+        return _unpacked(path, option)
     if isinstance(path_or_name, str):
         if path_or_name.startswith(HUB_PREFIX):
-            return detr_spec(fetch_checkpoint(path_or_name.removeprefix(HUB_PREFIX)), option)
+            return fetch_checkpoint(path_or_name.removeprefix(HUB_PREFIX))
         if named := find_named_model(path_or_name):
             from deployrt.hub.models import download_model, models_folder
 
             home = None if named.format == "safetensors" else models_folder(option)
-            return _from_path(Path(download_model(named.name, home)), option)
+            return _unpacked(Path(download_model(named.name, home)), option)
     raise ModelError(_not_found(os.fspath(path_or_name), path))
 
 
-def _from_path(path: Path, option: RuntimeOption | None) -> ModelSpec:
+def _unpacked(path: Path, option: RuntimeOption | None) -> Path:
     from deployrt.hub.archive import innermost, is_archive_name
 
+    if path.is_dir():
+        path = innermost(path)
+        entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
+        path = entries[0] if len(entries) == 1 and is_archive_name(entries[0].name) else path
     if path.is_file() and is_archive_name(path.name):
         from deployrt.hub.models import models_folder, unpack_model
 
-        path = unpack_model(path, models_folder(option))
-    if advice := path.is_file() and _TRAINING_FILES.get(path.suffix.lower()):
-        raise ModelError(f"{path} is a training checkpoint, not an exported model. {advice}")
-    if path.name in ("infer_cfg.yml", "config.json") or path.suffix == ".pdiparams":
-        path = path.parent
-    source = open_source(innermost(path) if path.is_dir() else path)
-    file = Path(source.name)
-    if isinstance(source, PaddleSource):
-        return paddledet_spec(file, option=option)
-    if isinstance(source, DetrSource):
-        return detr_spec(file, option)
-    if has_sidecar(file):
-        return sidecar_spec(file, option)
-    # By its inputs, since a YOLO file may lie beside another model's infer_cfg.yml.
-    inputs = {tensor.name for tensor in ModelStore(source, option).info.inputs}
-    has_config = file.with_name("infer_cfg.yml").exists()
-    if inputs & {"scale_factor", "im_shape"} or (has_config and "images" not in inputs):
-        return paddledet_spec(file, option=option)
-    return yolo_spec(file, option)
+        return innermost(unpack_model(path, models_folder(option)))
+    return path
 
 
 def _not_found(given: str, path: Path) -> str:

@@ -11,7 +11,6 @@ from deployrt.errors import ModelError, OptionError
 from deployrt.formats.detr import DetrSource
 from deployrt.formats.detr.config import CONFIG, PROCESSOR, WEIGHTS, read_json, require_settings
 from deployrt.formats.detr.download import fetch_checkpoint
-from deployrt.formats.store import ModelStore
 from deployrt.hub.names import DEFAULT_MODEL
 from deployrt.log import warn_once
 from deployrt.ops.image.base import Step
@@ -19,6 +18,7 @@ from deployrt.ops.image.preprocessing import Preprocessing
 from deployrt.ops.image.steps import NormalizeImage, Permute, ShortestEdgeResize
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option import RuntimeOption
+from deployrt.vision.clues import Clues, Evidence, Rank
 from deployrt.vision.detection.decoder import BoxDecoder
 from deployrt.vision.detection.model import Detector
 from deployrt.vision.pipeline.spec import ModelSpec
@@ -38,9 +38,19 @@ def detr_spec(
         raise OptionError(f"A DETR model is a folder or a Hub name, not {type(model).__name__}")
     if has_sidecar(model) and (exported := sidecar_spec(model, option)).family == "DETR":
         return exported
-    source = DetrSource(_find_folder(model))
+    return describe(Clues(_find_folder(model) / WEIGHTS, option), option)
+
+
+def recognise(clues: Clues) -> Evidence | None:
+    reason = f"its {CONFIG} gives the model type detr"
+    return Evidence(Rank.METADATA, reason) if clues.format == "detr" else None
+
+
+def describe(clues: Clues, option: RuntimeOption | None) -> ModelSpec:
+    source, store = clues.source, clues.store
+    if not isinstance(source, DetrSource):
+        raise _not_a_checkpoint(clues.name)
     preprocessing = _read_preprocessing(source.folder / PROCESSOR)
-    store = ModelStore(source, option)
     boxes, scores = store.info.outputs
     return ModelSpec(
         "DETR",
@@ -59,16 +69,20 @@ def _find_folder(model: str | os.PathLike[str]) -> Path:
     if (path / CONFIG).exists():
         return path
     if path.exists():
-        raise ModelError(
-            f"{path} is not a DETR checkpoint, which is a folder with {CONFIG} and {WEIGHTS}. "
-            "For YOLOv5, YOLOv8, Paddle and exported models, let deployrt.load() choose the class."
-        )
+        raise _not_a_checkpoint(path)
     name = _HUB_NAME.fullmatch(model) if isinstance(model, str) else None
     # "runs/detr" is a mistyped path if there is a folder "runs".
     is_a_path = path.parent.is_dir() or path.suffix in _FILE_SUFFIXES
     if name and (name["prefix"] or not is_a_path or model == DEFAULT_MODEL):
         return fetch_checkpoint(name["repository"])
     raise ModelError(f"{model} does not exist, and is not a Hub name such as {DEFAULT_MODEL}")
+
+
+def _not_a_checkpoint(path: object) -> ModelError:
+    return ModelError(
+        f"{path} is not a DETR checkpoint, which is a folder with {CONFIG} and {WEIGHTS}. "
+        "For YOLOv5, YOLOv8, Paddle and exported models, let deployrt.load() choose the class."
+    )
 
 
 def _read_preprocessing(path: Path) -> Preprocessing:

@@ -5,14 +5,29 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from deployrt.configs.infer_cfg import InferConfig
+from deployrt.configs.infer_cfg import CONFIG_NAMES, InferConfig
 from deployrt.errors import ModelError
 from deployrt.formats.source import NetworkInfo
 from deployrt.tensors import TensorSpec
+from deployrt.vision.clues import Clues
 from deployrt.vision.detection.decoder import BoxDecoder
 
-FINAL_LAYOUTS = ("paddle_rows", "counted")  # The network has already run its own NMS.
+SIZE_INPUTS = ("scale_factor", "im_shape")
 _USUAL_STRIDES = (8, 16, 32, 64)
+
+
+def has_paddle_inputs(clues: Clues) -> bool:
+    """Whether the network's inputs, or the NMS that was cut off it, are PaddleDetection's."""
+    inputs = {spec.name for spec in clues.inputs}
+    if not inputs:
+        return False
+    nms = clues.store.info.nms
+    has_config = clues.keywords.get("config_file") or clues.beside(*CONFIG_NAMES)
+    return bool(
+        inputs & {*SIZE_INPUTS, "im_size"}
+        or (nms and nms.settings.group_by_class)
+        or ("image" in inputs and (has_config or clues.format == "paddle"))
+    )
 
 
 def find_head(info: NetworkInfo, config: InferConfig, model: str) -> BoxDecoder | None:
@@ -39,6 +54,17 @@ def find_head(info: NetworkInfo, config: InferConfig, model: str) -> BoxDecoder 
             if boxes.shape[2] == 4 and _agree(boxes.shape[1], scores.shape[2]):
                 return BoxDecoder("boxes_scores", _names([boxes, scores]), space)
     return _levels(outputs, config, model)
+
+
+def count_classes(info: NetworkInfo, head: BoxDecoder) -> int:
+    """0 if the outputs do not show it."""
+    by_name = {spec.name: spec.shape for spec in info.outputs}
+    first, last = by_name[head.outputs[0]], by_name[head.outputs[-1]]
+    if head.layout == "boxes_scores":
+        return max(last[1], 0)
+    if head.layout == "boxes_then_scores":
+        return max(first[2] - 4, 0)
+    return max(first[2], 0) if head.layout == "levels" else 0
 
 
 def reads_input(info: NetworkInfo, name: str) -> bool:

@@ -1,18 +1,16 @@
-"""YOLOv5 and YOLOv8, from ONNX files, TensorRT engines or .wts weights."""
+"""YOLOv5 and YOLOv8, from ONNX files, Paddle models, TensorRT engines or .wts weights."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, ClassVar, TypeVar
 
-from deployrt.configs.labels import COCO_LABELS, read_labels
+from deployrt.configs.labels import COCO_LABELS, Labels, given_labels
 from deployrt.errors import ModelError, OptionError
-from deployrt.formats.detr import DetrSource
-from deployrt.formats.onnx import OnnxSource
-from deployrt.formats.open import File, open_source
-from deployrt.formats.paddle import PaddleSource
-from deployrt.formats.source import ModelSource
+from deployrt.formats.open import File
+from deployrt.formats.rewired import RewiredSource, Rewiring
 from deployrt.formats.store import ModelStore
 from deployrt.formats.wts.source import WtsSource, as_class_count, as_size
 from deployrt.log import warn_once
@@ -20,102 +18,142 @@ from deployrt.ops.image.preprocessing import Preprocessing
 from deployrt.ops.image.steps import Letterbox, NormalizeImage, Permute
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option import ModelFormat, RuntimeOption
-from deployrt.results.detection import DetectionResult
 from deployrt.tensors import TensorSpec
+from deployrt.vision.clues import Clues, Evidence, Rank
+from deployrt.vision.detection.decoder import BoxDecoder
 from deployrt.vision.detection.model import Detector
-from deployrt.vision.detection.yolo_head import (
-    PADDLE_ADVICE,
-    find_head,
-    image_input,
-    refuse_extra_fields,
-)
-from deployrt.vision.detection.yolo_metadata import YoloMetadata, read_metadata
+from deployrt.vision.detection.yolo_head import read_head
+from deployrt.vision.detection.yolo_metadata import YoloMetadata, parse_metadata, read_metadata
+from deployrt.vision.detection.yolo_table import YoloHead
+from deployrt.vision.detection.yolo_veto import check_values
 from deployrt.vision.pipeline.spec import ModelSpec
-from deployrt.vision.sidecar import has_sidecar, sidecar_path, sidecar_spec
+from deployrt.vision.sidecar import exported_spec
 
-Labels = Sequence[str] | str | os.PathLike[str]
+Y = TypeVar("Y", bound="_Yolo")
 
 _DEFAULT_SIZE = (640, 640)
 _DEFAULT_STRIDE = 32
+
+
+def recognise(family: str, clues: Clues) -> Evidence | None:
+    head = clues.ask(_head_if_any)
+    return head.evidence if head and _family_of(head, clues) == family else None
+
+
+def recognise_nothing(clues: Clues) -> Evidence:
+    """Looking for a YOLO's head gives the best account of what else a network is."""
+    return Evidence(Rank.NOTHING, "no family knows it")
+
+
+def _head_if_any(clues: Clues) -> YoloHead | None:
+    with suppress(ModelError):
+        return read_head(clues)
+    return None
+
+
+def _family_of(head: YoloHead, clues: Clues) -> str:
+    return head.family or ("YOLOv8" if clues.ask(read_metadata).task else "YOLOv5")
+
+
+def describe(
+    family: str | None,
+    clues: Clues,
+    option: RuntimeOption | None,
+    *,
+    size: int | Sequence[int] | None = None,
+    labels: Labels | None = None,
+    num_classes: int | None = None,
+    layout: str | None = None,
+    activation: str | None = None,
+    anchors: Any = None,
+) -> ModelSpec:
+    """With a ``family``, a model of the other one is refused."""
+    size, num_classes, name = as_size(size), as_class_count(num_classes), clues.name
+    head = read_head(clues, family)
+    _check_family(head.family, family, name)
+    if isinstance(clues.source, WtsSource):
+        if layout not in (None, head.layout):
+            raise OptionError(f"{name} is a .wts file, so its layout is {head.layout}")
+        path = clues.source.path
+        store = ModelStore(
+            WtsSource(
+                path, size=size, num_classes=num_classes, activation=activation, anchors=anchors
+            ),
+            option,
+        )
+        metadata = parse_metadata(store.info.metadata, name)
+        head = replace(head, classes=store.info.outputs[0].shape[2] - 5)
+    elif activation is not None or anchors is not None:
+        raise OptionError(f"activation= and anchors= are for .wts files; {name} has its own")
+    else:
+        store, metadata = _rewired(clues, head, option), clues.ask(read_metadata)
+
+    info = store.info
+    outputs = head.outputs or tuple(output.name for output in info.outputs)
+    decoder = BoxDecoder(head.layout, outputs, space="network", clip=True)
+    names = _class_names(head, metadata, labels, num_classes, name)
+    stride = metadata.stride or _DEFAULT_STRIDE
+    letterbox = Letterbox(_input_size(info.inputs[0], metadata, size, name), stride=stride)
+    nms = NmsSettings("none", keep_top_k=-1) if decoder.is_final else NmsSettings()
+    return ModelSpec(
+        family or _family_of(head, clues),
+        store,
+        Preprocessing((letterbox, NormalizeImage(), Permute())),
+        decoder,
+        info.nms.settings if info.nms else nms,
+        names,
+    )
 
 
 def yolo_spec(
     model_file: File,
     option: RuntimeOption | None = None,
     family: str | None = None,
-    *,
-    size: int | Sequence[int] | None = None,
-    labels: Labels | None = None,
-    num_classes: int | None = None,
-    activation: str | None = None,
-    anchors: Any = None,
+    params_file: File | None = None,
+    model_format: ModelFormat = ModelFormat.AUTOREC,
+    **keywords: Any,
 ) -> ModelSpec:
-    """Describe a YOLO model. With a ``family``, a model of the other one is refused."""
-    size, num_classes = as_size(size), as_class_count(num_classes)
-    source = _open(model_file, size, num_classes, activation, anchors)
-    if isinstance(source, OnnxSource) and has_sidecar(source.name):
-        if any(each is not None for each in (size, labels, num_classes)):
-            raise OptionError(
-                f"{source.name} takes its size and labels from {sidecar_path(source.name)}"
-            )
-        exported = sidecar_spec(source.name, option)
-        _check_family(exported.family, family, source.name)
+    """``describe``, for a file that may also be an export of ours."""
+    clues = Clues(model_file, option, keywords, params_file, model_format)
+    if exported := exported_spec(clues, option):
+        _check_family(exported.family, family, clues.name)
         return exported
-    store = ModelStore(source, option)
-    info, name = store.info, source.name
-    metadata = read_metadata(info.metadata, name)
-    image = image_input(info, metadata, name)
-    names = metadata.names if labels is None else _as_labels(labels)
+    return describe(family, clues, option, **clues.keywords)
 
-    found = find_head(info, metadata, num_classes or len(names) or None, family, name)
-    _check_family(found.family, family, name)
-    is_unconfirmed = not (metadata.task or names or num_classes)
-    if found.family == "YOLOv8" and is_unconfirmed and isinstance(source, OnnxSource):
-        refuse_extra_fields(store, found.head.outputs[0])
-    classes = found.classes or num_classes or len(metadata.names)
+
+def _rewired(clues: Clues, head: YoloHead, option: RuntimeOption | None) -> ModelStore:
+    rewiring = replace(head.rewiring, grey=clues.inputs[0].shape[1] == 1)
+    if rewiring == Rewiring():
+        return clues.store
+    if clues.format == "engine":
+        fault = "takes one channel" if rewiring.grey else "has a head that deployrt must rearrange"
+        raise ModelError(
+            f"{clues.name} {fault}, and an engine cannot be changed. Load the ONNX file that it "
+            "was built from, with use_trt_backend()."
+        )
+    return ModelStore(RewiredSource(clues.source, rewiring), option)
+
+
+def _class_names(
+    head: YoloHead,
+    metadata: YoloMetadata,
+    labels: Labels | None,
+    num_classes: int | None,
+    name: str,
+) -> tuple[str, ...]:
+    names = metadata.names if labels is None else given_labels(labels)
+    classes = head.classes or num_classes or len(metadata.names)
     names_origin = "its metadata" if labels is None else "labels="
     for claimed, origin in ((num_classes, "num_classes="), (len(names), names_origin)):
         if classes and claimed and claimed != classes:
             raise ModelError(
-                f"{name}: the output {found.head.outputs[-1]} has a class count of {classes}, but "
-                f"{origin} gives {claimed}. Keypoints, masks and angles are not supported."
+                f"{name}: its output has a class count of {classes}, but {origin} gives "
+                f"{claimed}. Keypoints, masks and angles are not supported."
             )
     if not names and classes == len(COCO_LABELS):
         warn_once(f"{name} has 80 unnamed classes: assuming COCO's. Pass labels= to name them.")
-        names = COCO_LABELS
-
-    stride = metadata.stride or _DEFAULT_STRIDE
-    letterbox = Letterbox(_input_size(image, metadata, size, name), stride=stride)
-    if info.nms:
-        nms = info.nms.settings
-    else:
-        needs_nms = found.head.layout in ("yolov5", "yolov8")
-        nms = NmsSettings() if needs_nms else NmsSettings("none", keep_top_k=-1)
-    return ModelSpec(
-        family or found.family or ("YOLOv8" if metadata.task else "YOLOv5"),
-        store,
-        Preprocessing((letterbox, NormalizeImage(), Permute())),
-        found.head,
-        nms,
-        names,
-    )
-
-
-def _open(
-    file: File, size: Any, num_classes: int | None, activation: str | None, anchors: Any
-) -> ModelSource:
-    source = open_source(file)
-    if isinstance(source, PaddleSource):
-        raise ModelError(f"{source.name} is a Paddle model. {PADDLE_ADVICE}")
-    if isinstance(source, DetrSource):
-        raise ModelError(f"{source.name} is a DETR model. Load it with DETR.")
-    if isinstance(source, WtsSource):
-        return WtsSource(
-            source.path, size=size, num_classes=num_classes, activation=activation, anchors=anchors
-        )
-    if activation is not None or anchors is not None:
-        raise OptionError(f"activation= and anchors= are for .wts files; {source.name} has its own")
-    return source
+        return COCO_LABELS
+    return names
 
 
 def _check_family(found: str | None, wanted: str | None, name: str) -> None:
@@ -124,14 +162,6 @@ def _check_family(found: str | None, wanted: str | None, name: str) -> None:
             f"{name} has the head of a {found} model, not of a {wanted} one. "
             f"Load it with {found}, or let deployrt.load() choose."
         )
-
-
-def _as_labels(labels: Labels) -> tuple[str, ...]:
-    if isinstance(labels, str | os.PathLike):
-        return read_labels(labels)
-    if not isinstance(labels, list | tuple) or not all(isinstance(each, str) for each in labels):
-        raise OptionError("labels must be a list of class names, or the path of a file of them")
-    return tuple(labels)
 
 
 def _input_size(
@@ -164,6 +194,7 @@ class _Yolo(Detector):
         size: int | Sequence[int] | None = None,
         labels: Labels | None = None,
         num_classes: int | None = None,
+        layout: str | None = None,
         activation: str | None = None,
         anchors: Any = None,
     ) -> None:
@@ -171,38 +202,41 @@ class _Yolo(Detector):
 
         ``size`` is a side or (height, width), for dynamic exports and .wts files. ``labels`` is a
         list of names or a file of them. ``num_classes`` is checked against the model.
-        ``activation`` and ``anchors`` replace the defaults for a .wts file.
+        ``layout`` says how to read an output whose file leaves that open. ``activation`` and
+        ``anchors`` replace the defaults for a .wts file.
         """
         if isinstance(params_file, RuntimeOption):
             if runtime_option is not None:
                 raise OptionError("Two runtime options were given. Pass one.")
-            runtime_option = params_file
+            runtime_option, params_file = params_file, None
         spec = yolo_spec(
             model_file,
             runtime_option,
             self._family,
+            params_file,
+            model_format if model_format == ModelFormat.PADDLE else ModelFormat.AUTOREC,
             size=size,
             labels=labels,
             num_classes=num_classes,
+            layout=layout,
             activation=activation,
             anchors=anchors,
         )
         super().__init__(spec, runtime_option)
+        self._check_values()
 
-    def predict(
-        self,
-        image: Any = None,
-        conf_threshold: float | None = None,
-        nms_iou_threshold: float | None = None,
-        *,
-        im: Any = None,
-        input_image: Any = None,
-    ) -> DetectionResult:
-        """Detect objects in one image. ``input_image`` is FastDeploy's name for it."""
-        if image is not None and input_image is not None:
-            raise OptionError("Pass the image once: as image or as input_image")
-        chosen = input_image if image is None else image
-        return super().predict(chosen, conf_threshold, nms_iou_threshold, im=im)
+    @classmethod
+    def from_spec(cls: type[Y], spec: ModelSpec, option: RuntimeOption | None = None) -> Y:
+        model = super().from_spec(spec, option)
+        model._check_values()
+        return model
+
+    def _check_values(self) -> None:
+        try:
+            check_values(self.spec, self.runtime)
+        except BaseException:
+            self.close()
+            raise
 
 
 class YOLOv5(_Yolo):

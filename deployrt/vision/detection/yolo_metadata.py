@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from deployrt.configs.textfiles import read_yaml
 from deployrt.errors import OptionError
 from deployrt.formats.onnx.source import HOLDS_NMS
 from deployrt.formats.wts.source import as_size
 from deployrt.log import warn_once
+from deployrt.vision.clues import Clues
 
 MAX_VALUE_CHARACTERS = 1 << 20  # The names of about 40,000 classes.
+_YAML_KEYS = ("task", "names", "stride", "head", "description")
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,24 @@ class YoloMetadata:
     is_transformer: bool
 
 
-def read_metadata(entries: Mapping[str, str], model_name: str) -> YoloMetadata:
+def read_metadata(clues: Clues) -> YoloMetadata:
+    return parse_metadata({**_from_yaml(clues), **clues.metadata}, clues.name)
+
+
+def _from_yaml(clues: Clues) -> dict[str, str]:
+    """Paddle's format has no room for metadata, so Ultralytics writes it to a file of its own."""
+    if clues.format != "paddle" or clues.folder is None:
+        return {}
+    folder = clues.folder.parent if clues.folder.name == "inference_model" else clues.folder
+    path = folder / "metadata.yaml"
+    document = read_yaml(path) if path.is_file() else None
+    if not isinstance(document, dict):
+        return {}
+    entries = {key: str(document[key]) for key in _YAML_KEYS if key in document}
+    return entries | {"imgsz": str(document.get("imgsz")).replace("'", "")}
+
+
+def parse_metadata(entries: Mapping[str, str], model_name: str) -> YoloMetadata:
     names = _names(_literal(entries.get("names")))
     if "names" in entries and not names:
         warn_once(f"{model_name}: its class names cannot be read. Pass them as labels=.")

@@ -1,0 +1,99 @@
+"""The table of model families, and choosing the one that a file belongs to."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from deployrt.errors import ModelError, OptionError
+from deployrt.vision import refusals
+from deployrt.vision.clues import Clues, Evidence
+from deployrt.vision.detection import detr, paddledet, yolo
+from deployrt.vision.network_model import NetworkModel
+from deployrt.vision.pipeline.spec import ModelSpec
+
+
+class Family(NamedTuple):
+    name: str
+    model: type[NetworkModel[Any]] | None  # None for what is only refused by name.
+    recognise: Callable[[Clues], Evidence | None]
+    describe: Callable[..., ModelSpec]  # (clues, option, **keywords)
+
+    @property
+    def keywords(self) -> list[str]:
+        parameters = inspect.signature(self.describe).parameters.values()
+        return [one.name for one in parameters if one.kind is one.KEYWORD_ONLY]
+
+
+def _sibling(module: Any, model: type[NetworkModel[Any]]) -> Family:
+    """A row of a module that serves several families, and takes the name first."""
+    name = model.__name__
+    return Family(name, model, partial(module.recognise, name), partial(module.describe, name))
+
+
+FAMILIES = (
+    _sibling(paddledet, paddledet.PPYOLOE),
+    _sibling(paddledet, paddledet.PPYOLO),
+    _sibling(paddledet, paddledet.YOLOv3),
+    _sibling(paddledet, paddledet.PicoDet),
+    _sibling(paddledet, paddledet.PaddleDetectionModel),
+    _sibling(yolo, yolo.YOLOv5),
+    _sibling(yolo, yolo.YOLOv8),
+    Family("DETR", detr.DETR, detr.recognise, detr.describe),
+    Family("a model that deployrt lacks", None, refusals.recognise, refusals.describe),
+    Family("an unknown network", None, yolo.recognise_nothing, partial(yolo.describe, None)),
+)
+
+
+def find_family(name: str) -> Family | None:
+    return next((row for row in FAMILIES if row.model and row.name.lower() == name.lower()), None)
+
+
+def check_choice(task: object, family: object) -> Family | None:
+    """The row that ``family`` names, after checking both arguments."""
+    rows = [(row.name, row.model.task) for row in FAMILIES if row.model]
+    tasks = list(dict.fromkeys(its_task for _, its_task in rows))
+    if task is not None and task not in tasks:
+        raise OptionError(f"task must be one of {', '.join(tasks)}, not {task!r:.60}")
+    if family is None:
+        return None
+    row = find_family(family) if isinstance(family, str) else None
+    if row is None or not _serves(row, task):
+        names = ", ".join(name for name, its_task in rows if task in (None, its_task))
+        raise OptionError(f"family must be one of {names}, not {family!r:.60}")
+    return row
+
+
+def choose(clues: Clues, task: str | None = None) -> tuple[Family, Evidence]:
+    """The row with the best evidence. ``task`` only breaks a tie."""
+    claims = [(row, evidence) for row in FAMILIES if (evidence := row.recognise(clues))]
+    top = max(evidence.rank for _, evidence in claims)
+    best = [claim for claim in claims if claim[1].rank == top]
+    best = [claim for claim in best if _serves(claim[0], task)] or best
+    if len(best) > 1:
+        readings = "; or ".join(f"{row.name}, as {evidence.reason}" for row, evidence in best)
+        settings = " or ".join(f'family="{row.name}"' for row, _ in best if row.model)
+        raise ModelError(f"{clues.name} may be {readings}. Pass {settings}.")
+    row, evidence = best[0]
+    if row.model and not _serves(row, task):
+        raise ModelError(
+            f"{clues.name} is a {row.name} model, as {evidence.reason}. Its task is "
+            f"{row.model.task!r}, not {task!r}."
+        )
+    return row, evidence
+
+
+def check_keywords(row: Family, clues: Clues) -> None:
+    for keyword in clues.keywords.keys() - set(row.keywords):
+        if row.model:
+            raise OptionError(
+                f"{keyword}= does not apply to {clues.name}, a {row.name} model, which takes "
+                f"{', '.join(f'{name}=' for name in row.keywords) or 'no keywords'}"
+            )
+        del clues.keywords[keyword]  # What the file is matters more.
+
+
+def _serves(row: Family, task: object) -> bool:
+    return task is None or (row.model is not None and row.model.task == task)
