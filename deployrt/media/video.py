@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 MAX_CODEC_THREADS = 16  # FFmpeg gains nothing from more.
 _DEFAULT_RATE = 25
+_MAX_GUESSED_RATE = 240  # Where the rate varies, FFmpeg may guess that of the clock.
 
 
 def open_container(path: Path) -> InputContainer:
@@ -54,11 +55,17 @@ class VideoReader:
             self.close()
             raise
         self.length: int | None = self._stream.frames or None  # Trimming may hide some of them.
-        self._step = float(1 / (self._stream.guessed_rate or _DEFAULT_RATE))
+        rate = self._stream.guessed_rate
+        if not rate or rate > _MAX_GUESSED_RATE:
+            rate = self._stream.average_rate or _DEFAULT_RATE
+        self._step = float(1 / rate)
 
     def items(self) -> Generator[Item, None, None]:
         """Every frame that can be decoded, and then an error if some are lost or damaged."""
-        source, ledger = str(self.path), Ledger(self._container, self._stream, self._step)
+        source, ledger = (
+            str(self.path),
+            Ledger(self.path, self._container, self._stream, self._step),
+        )
         clock, sizes = _Clock(self._stream, self._step), set()
         held: Item | None = None  # Until it is known whether another follows.
         for number, frame in enumerate(self._frames(ledger)):
@@ -149,7 +156,7 @@ class _Clock:
                 seconds = self._last + 0.001
         self._last = seconds
         stated_length = 0 if stamp is None or self._by_arrival else frame.duration or 0
-        return seconds, stated_length * self._unit or self._step
+        return seconds, max(stated_length * self._unit, self._step)
 
 
 def _pixels(frame: VideoFrame) -> np.ndarray:

@@ -7,6 +7,7 @@ nothing, and nor does the header's count of frames, so the evidence is gathered 
 from __future__ import annotations
 
 import math
+from pathlib import Path
 from typing import Any
 
 ONE_FRAME_A_PACKET = ("h264", "hevc", "vp9")
@@ -16,7 +17,7 @@ _OVERHEAD = {"matroska": 128, "flv": 256, "avi": 128}
 # Streams that a link may drop parts of. They are seldom recorded at a varying rate.
 _BROADCAST = ("mpegts", "mpeg", "asf")
 _STEADY_SHARE = 0.8
-_STATES_ITS_LENGTH = ("mov", "matroska", "avi")
+_STATES_ITS_LENGTH = ("matroska", "avi")
 _WHOLE_ENOUGH = 0.9  # Of a length that is only an estimate.
 _FRAMES_OF_SLACK = 1.5
 
@@ -24,9 +25,9 @@ _FRAMES_OF_SLACK = 1.5
 class Ledger:
     """What went into a decoder, and what came out."""
 
-    def __init__(self, container: Any, stream: Any, step: float) -> None:
+    def __init__(self, path: Path, container: Any, stream: Any, step: float) -> None:
         """``step`` is the usual time from one frame to the next."""
-        self._container, self._stream, self._step = container, stream, step
+        self._path, self._container, self._stream, self._step = path, container, stream, step
         self._kind = container.format.name.partition(",")[0]
         self._unit = float(stream.time_base)
         self._packets = self._frames = self._faults = self._early_faults = self._holes = 0
@@ -81,16 +82,18 @@ class Ledger:
 
     def damage(self) -> str | None:
         """What is surely wrong, once all frames are read."""
-        reached, stated = self._length()
-        exact = self._kind in _STATES_ITS_LENGTH
-        if reached < (stated - _FRAMES_OF_SLACK * self._step if exact else stated * _WHOLE_ENOUGH):
-            return f"it ends at {reached:.2f} of {stated:.2f} seconds, after {self._frames} frames"
+        if short := self._shortfall(exactly=self._kind == "mov"):
+            return short
+        if (missing := _stated_size(self._path, self._kind) - self._container.size) > 0:
+            return f"it lacks {missing:,} bytes, and {self._frames} frames could be decoded"
         if self._faults:
             return f"some frames are lost or spoilt, and {self._frames} could be decoded"
         return None
 
     def doubt(self) -> str | None:
         """What is probably wrong."""
+        if short := self._shortfall(exactly=self._kind in _STATES_ITS_LENGTH):
+            return short
         if self._holes:
             return "it pauses where a stretch of the file cannot be read"
         if (
@@ -106,6 +109,13 @@ class Ledger:
             return f"only {self._frames} of its {self._packets} could be decoded"
         return "its start cannot be decoded" if self._early_faults else None
 
+    def _shortfall(self, exactly: bool) -> str | None:
+        reached, stated = self._length()
+        slack = _FRAMES_OF_SLACK * self._step
+        if reached < (stated if exactly else stated * _WHOLE_ENOUGH) - slack:
+            return f"it ends at {reached:.2f} of {stated:.2f} seconds, after {self._frames} frames"
+        return None
+
     def _length(self) -> tuple[float, float]:
         """The seconds that were read, and those that the header states. Both 0 if unknown."""
         stream = self._stream
@@ -117,3 +127,18 @@ class Ledger:
             start = (stream.start_time or 0) * self._unit
             return self._video_end - start, (stream.duration or 0) * self._unit
         return max(self._video_end, self._any_end), (self._container.duration or 0) / 1e6
+
+
+def _stated_size(path: Path, kind: str) -> int:
+    """The file's size by its header, or 0. A recorder that cannot go back leaves all bits set."""
+    if kind not in ("avi", "matroska") or not path.is_file():
+        return 0
+    with path.open("rb") as file:
+        header = file.read(128)
+    if kind == "avi":
+        size = int.from_bytes(header[4:8], "little")
+        return size + 8 if size < 2**31 - 1 else 0
+    before, segment, after = header.partition(b"\x18\x53\x80\x67")
+    if after[:1] != b"\x01" or after[1:2] == b"\xff":  # A size of seven bytes follows the 1.
+        return 0
+    return len(before) + len(segment) + 8 + int.from_bytes(after[1:8], "big")
