@@ -23,15 +23,13 @@ from deployrt.media.files import find_sources
 from deployrt.media.images import to_bgr
 from deployrt.media.items import Item
 from deployrt.option import RuntimeOption
-from deployrt.results.agreement import Agreement, Findings, Tolerance
+from deployrt.results.agreement import TOLERANCES, Agreement, Findings, Tolerance
 from deployrt.vision.loader import load_spec, start_detector
 from deployrt.vision.model import Model
 from deployrt.vision.pipeline.spec import ModelSpec
 from deployrt.vision.prefetch import run_items
 
-# For an image of up to _USUAL_SIDE pixels. A larger one magnifies the same error of the network.
-TOLERANCES = {"fp32": Tolerance(0.002, 0.5), "fp16": Tolerance(0.03, 4.0)}
-_USUAL_SIDE = 640
+_USUAL_SIDE = 640  # The tolerances hold up to it, and grow with a larger image.
 
 PathLike = str | os.PathLike[str]
 

@@ -155,8 +155,8 @@ class _Clock:
             else:
                 seconds = self._last + 0.001
         self._last = seconds
-        stated_length = 0 if stamp is None or self._by_arrival else frame.duration or 0
-        return seconds, max(stated_length * self._unit, self._step)
+        length = 0 if stamp is None or self._by_arrival else (frame.duration or 0) * self._unit
+        return seconds, length if length * _MAX_GUESSED_RATE >= 1 else self._step
 
 
 def _pixels(frame: VideoFrame) -> np.ndarray:
