@@ -10,8 +10,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support import small_detr
-from support.networks import CPU_BACKENDS, assert_tensorrt_rtx_builds, option_for, run_source
+from support.networks import CPU_BACKENDS, assert_tensorrt_rtx_builds, run_source
 from support.parity import assert_parity
+from support.tiny_models import option_for
 
 import deployrt
 from deployrt import DETR, ModelError, YOLOv8

@@ -6,7 +6,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 from support.paddle_cases import FORMATS
-from support.paddle_runs import option_for, run
+from support.paddle_runs import run
+from support.tiny_models import option_for
 
 import deployrt
 from deployrt.errors import UnsupportedModelError
@@ -30,7 +31,7 @@ def test_the_chain_reaches_paddle_and_converts_only_once(exported, monkeypatch):
         return convert(*given)
 
     monkeypatch.setattr(external, "convert_with_paddle2onnx", counted)
-    with closing(deployrt.Runtime(option_for(folder))) as runtime:
+    with closing(deployrt.Runtime(option_for(None, folder))) as runtime:
         assert runtime.backend == "paddle"
         assert all("lgamma" in attempt.reason for attempt in runtime.report.attempts[:-1])
         np.testing.assert_allclose(runtime.infer(feeds)[0], result, atol=1e-4)

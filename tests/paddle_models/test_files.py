@@ -12,7 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.paddle_cases import FORMATS
-from support.paddle_runs import option_for, run
+from support.paddle_runs import run
+from support.tiny_models import option_for
 
 import deployrt
 from deployrt.errors import ModelError, UnsupportedModelError
@@ -59,7 +60,7 @@ def test_a_damaged_file_is_named_on_every_backend(copy_of, file_format, which, d
         files[which].write_bytes(data)
     for backend in (None, "openvino", "onnxruntime", "paddle"):
         with pytest.raises(ModelError) as caught:
-            deployrt.Runtime(option_for(files[0], backend, files[1]))
+            deployrt.Runtime(option_for(backend, files[0], files[1]))
         assert str(files[which]) in str(caught.value)
         assert not isinstance(caught.value, UnsupportedModelError)
 
@@ -68,9 +69,9 @@ def test_a_damaged_file_is_named_on_every_backend(copy_of, file_format, which, d
 def test_swapped_files(copy_of, file_format):
     program, weights = copy_of(file_format)
     with pytest.raises(ModelError, match=r"model\.pdiparams holds weights"):
-        deployrt.Runtime(option_for(weights, weights=program))
+        deployrt.Runtime(option_for(None, weights, weights=program))
     with pytest.raises(ModelError, match="not a Paddle weights file"):
-        deployrt.Runtime(option_for(program, weights=program))
+        deployrt.Runtime(option_for(None, program, weights=program))
 
 
 @pytest.mark.parametrize("backend", ["openvino", "onnxruntime", "paddle"])
@@ -78,10 +79,10 @@ def test_weights_of_another_model(exported, copy_of, backend):
     program, weights = copy_of("pdmodel")
     other = exported("conv").folder / "model.pdiparams"
     with pytest.raises(ModelError, match=r"does not belong to .* should be float32 \[8\]"):
-        deployrt.Runtime(option_for(program, backend, other))
+        deployrt.Runtime(option_for(backend, program, other))
     weights.write_bytes(weights.read_bytes() * 2)
     with pytest.raises(ModelError, match="bytes are left"):
-        deployrt.Runtime(option_for(program, backend))
+        deployrt.Runtime(option_for(backend, program))
 
 
 @pytest.mark.parametrize("variable", ["x", "weights"])

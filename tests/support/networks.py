@@ -7,11 +7,9 @@ import onnx.parser
 import onnx_ir as ir
 import pytest
 
-from deployrt.chain import CANDIDATES
 from deployrt.extras import require
 from deployrt.formats.store import ModelStore
 from deployrt.graph.target import Target
-from deployrt.option import RuntimeOption
 
 CPU_BACKENDS = [
     pytest.param(name, marks=pytest.mark.skipif(not find_spec(name), reason=f"needs {name}"))
@@ -23,11 +21,6 @@ def need(module):
     if find_spec(module) is None:
         pytest.skip(f"{module} is not installed")
     return require(module, None)
-
-
-def option_for(backend):
-    need(backend)
-    return CANDIDATES[backend].pin(RuntimeOption())
 
 
 def run_source(source, **feeds):

@@ -1,14 +1,14 @@
 """Real exports through the model classes, against their training frameworks' detections."""
 
-import json
 import pickle
 from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
-from support.networks import CPU_BACKENDS, assert_tensorrt_rtx_builds, option_for, parse, save
-from support.parity import assert_parity, expected_rows
+from support.networks import CPU_BACKENDS, assert_tensorrt_rtx_builds, parse, save
+from support.parity import assert_parity, expected_by_stem, expected_rows
+from support.tiny_models import option_for
 from support.yolov5_reference import Reference
 
 from deployrt import ModelError, ModelFormat, PicoDet, YOLOv5, YOLOv8
@@ -25,11 +25,8 @@ MODELS = [
 
 def expected_for(shared, model):
     """Rows of class, score and corners, by image."""
-    record = json.loads((shared / "models" / model).with_name("expected.json").read_text())
-    return {
-        shared / "images" / f"{stem}.jpg": np.reshape(rows, (-1, 6))[:, [5, 4, 0, 1, 2, 3]]
-        for stem, rows in record["detections"].items()
-    }
+    by_stem = expected_by_stem((shared / "models" / model).parent)
+    return {shared / "images" / f"{stem}.jpg": rows for stem, rows in by_stem.items()}
 
 
 def check(model, expected, **tolerances):
