@@ -15,8 +15,8 @@ _STEPS = (*RESIZES, "NormalizeImage", "Pad", "PadStride", "Permute")
 def describe_head(spec: ModelSpec) -> schema.Head:
     head = spec.decoder
     if head.layout not in schema.LAYOUTS:
-        what = "picks its final boxes itself" if head.is_final else "does not decode its boxes"
-        raise _refusal(spec, f"it {what} (the layout {head.layout})")
+        cure = ", as it picks its final boxes itself. Export it without NMS" * head.is_final
+        raise _refusal(spec, f"the runner does not read its layout of outputs, {head.layout}{cure}")
     return schema.Head(head.layout, list(head.outputs), head.space, head.clip)
 
 

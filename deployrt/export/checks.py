@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from deployrt.errors import UnsupportedModelError
-from deployrt.export.targets import ADDED_IN_8_2, Limits
+from deployrt.export.targets import ADDED_IN_8_2, TARGETS, Limits
 from deployrt.graph.editing import (
     attribute,
     constant,
@@ -33,9 +33,11 @@ def check_graph(model: ir.Model, limits: Limits, name: str) -> list[str]:
     """Raise for nodes that the target cannot take. Returns notes on those we cannot judge."""
     nodes = list(model.graph.all_nodes())
     if problems := _list_problems(model, lambda node: _problem(node, limits)):
+        later = list(TARGETS.values())[list(TARGETS).index(limits.name) + 1 :]
+        able = next(one for one in later if not any(_problem(node, one) for node in nodes))
         raise UnsupportedModelError(
-            f"{name} cannot be exported for {limits.name}: {problems}. Choose a newer target, or "
-            "export the model again without them."
+            f"{name} cannot be exported for {limits.name}: {problems}. The first target that "
+            f"takes such nodes is {able.name}."
         )
     custom = sorted({node.op_type for node in nodes if node.domain} - set(limits.plugins))
     return [f"{op} is a custom operator. The target needs its own code for it." for op in custom]

@@ -13,6 +13,7 @@ from deployrt.export.nms_plan import NmsPlan, plan_nms
 from deployrt.export.onnx_nms import add_onnx_nms
 from deployrt.export.plugin_nms import add_plugin_nms
 from deployrt.export.targets import Limits
+from deployrt.formats.traced_batch import traced_batch
 from deployrt.graph.adapt import adapt
 from deployrt.graph.editing import Builder, fresh_name, opset_of
 from deployrt.graph.target import Target
@@ -35,12 +36,20 @@ def network_target(spec: ModelSpec, limits: Limits, batch: int | None, half: boo
         if tensor.shape[0] != batch:
             raise OptionError(
                 f"{name} fixes the batch size of {tensor.name!r} at {tensor.shape[0]}. "
-                "Export it from its framework with an open batch size first."
+                "Keep that size, or export it from its framework with an open batch size first."
             )
+    traced = traced_batch(spec.store.info.metadata)
+    if traced and not fixed and not 0 < batch <= traced:
+        raise OptionError(
+            f"{name} was exported with nms=True for a batch of {traced}, and finds nothing in "
+            f"further images. Use a batch size of {traced}, or export it again without nms=True."
+        )
     shapes = tuple(
         (t.name, (batch, *(ranges[t.name].pattern if ranges else t.shape)[1:])) for t in tensors
     )
-    return Target(limits.lower_ops, limits.max_opset, half, shapes)
+    return Target(
+        limits.lower_ops, limits.max_opset, half, shapes, old_sampler_modes=limits.is_tensorrt
+    )
 
 
 def with_nms(

@@ -4,20 +4,30 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from typing import Any
 
-from deployrt.errors import OptionError
+from deployrt.errors import OptionError, UnsupportedModelError
 from deployrt.export.nms_plan import as_hard_nms
-from deployrt.vision.detection.model import Detector
+from deployrt.ops.nms.settings import NmsSettings
+from deployrt.vision.detection.decoder import BoxDecoder
 from deployrt.vision.loader import load_spec
+from deployrt.vision.model import Model
 from deployrt.vision.pipeline.spec import ModelSpec
 
-Exportable = str | os.PathLike[str] | Detector | ModelSpec
+Exportable = str | os.PathLike[str] | Model[Any] | ModelSpec
 
 
-def detector_spec(model: Exportable) -> ModelSpec:
-    if isinstance(model, ModelSpec):
-        return model
-    return model.spec if isinstance(model, Detector) else load_spec(model)
+def detector_spec(model: Exportable) -> ModelSpec[BoxDecoder, NmsSettings]:
+    if isinstance(model, Model):
+        spec = model.spec
+    else:
+        spec = model if isinstance(model, ModelSpec) else load_spec(model)
+    if len(spec.parts) > 1 or type(spec.parts[0].decoder) is not BoxDecoder:
+        raise UnsupportedModelError(
+            f"{spec.parts[0].store.source.name} is a {spec.family} model. Exports and bundles are "
+            "for detectors of plain boxes only. Run it with deployrt.load or deployrt predict."
+        )
+    return spec.parts[0]
 
 
 def with_settings(

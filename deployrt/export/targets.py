@@ -50,6 +50,10 @@ ADDED_IN_8_2 = frozenset().union(
     ("Einsum", "GatherND", "If", "IsNaN", "NonMaxSuppression", "Round", "Sign"),
     ("Scatter", "ScatterElements", "ScatterND"),
 )
+_MISSING_IN_10 = _NEVER_PARSED.union(
+    ("AffineGrid", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "Col2Im", "DFT"),
+    ("DynamicQuantizeLinear",),
+)
 _NOT_IN_EVERY_10 = ("DeformConv", "CastLike", "Gelu", "GroupNormalization", "Mish")
 
 TARGETS = {
@@ -71,7 +75,7 @@ TARGETS = {
             plugins=(BATCHED_NMS, EFFICIENT_NMS),
             typed=False,
         ),
-        Limits("tensorrt-10", 20, _NOT_IN_EVERY_10, _NEVER_PARSED, (EFFICIENT_NMS, BATCHED_NMS)),
+        Limits("tensorrt-10", 20, _NOT_IN_EVERY_10, _MISSING_IN_10, (EFFICIENT_NMS, BATCHED_NMS)),
         Limits("tensorrt-11", 20, ("DeformConv",), _NEVER_PARSED, (EFFICIENT_NMS,)),
         Limits("onnxruntime", None, ("DeformConv",), max_top_k=None, nms_candidates=None),
     )

@@ -187,6 +187,8 @@ def test_a_fixed_batch_is_kept_and_cannot_be_changed(tmp_path):
     ("steps", "refused_by", "taken_by", "message"),
     [
         ("i = NonZero(images) x = Cast<to=1>(i)", "8.2", "8.5", "NonZero"),
+        ("b = Less(images, images) i = Xor(b, b) x = Cast<to=1>(i)", "8.2", "8.5", "Xor"),
+        ("q, s, z = DynamicQuantizeLinear(images) x = Cast<to=1>(q)", "10", "11", "DynamicQ"),
         ("w = Relu(images) x = Conv(images, w)", "8.2", "8.5", "weights"),
         ('x = Resize<mode="cubic">(images, , scales)', "8.2", "8.5", "cubic"),
         ("t = Tile(zero, many) x, i = TopK(t, k)", "11", None, "4000 values"),
@@ -201,10 +203,11 @@ def test_what_a_parser_would_refuse_is_refused_here(tmp_path, steps, refused_by,
     }
     steps += " also = Reshape(x, flat)"
     spec = given_outputs("boxes_scores", crowd(1, 3, 9), steps=steps, **constants)
-    with pytest.raises(UnsupportedModelError, match=message):
+    with pytest.raises(UnsupportedModelError, match=message) as caught:
         export_model(spec, tmp_path / "a.onnx", f"tensorrt-{refused_by}")
     assert not os.listdir(tmp_path)
     target = f"tensorrt-{taken_by}" if taken_by else "onnxruntime"
+    assert str(caught.value).endswith(f"is {target}.")
     assert export_model(spec, tmp_path / "a.onnx", target, "onnx").outputs[-1].name == "also"
 
 
