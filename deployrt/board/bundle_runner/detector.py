@@ -19,6 +19,7 @@ from .result import DetectionResult
 from .settings import NETWORK_FILE, Head, Nms, read_settings
 
 DEFAULT_WORKSPACE = 256  # MiB. With more, a Nano's kernel may kill the build.
+_HIGHEST_SCORE = 1.5  # Well above what rounding can make of 1.
 
 PathLike = Union[str, Path]
 
@@ -85,6 +86,11 @@ class Detector:
             outputs = self._network.run({n: np.asarray(given[n], types[n]) for n in types})
             raw = [np.asarray(outputs[name][0], np.float32) for name in settings.head.outputs]
             boxes, scores, labels = detect(settings.head.layout, raw, nms)
+        if len(scores) and scores.max() > _HIGHEST_SCORE:
+            raise BundleError(
+                f"The network gave a score of {scores.max():g}, so its outputs are not in the "
+                f"layout {settings.head.layout}. Try the model with deployrt predict."
+            )
         boxes = _in_image(boxes, settings.head, place, pixels.shape)
         return DetectionResult(boxes.tolist(), scores.tolist(), labels.tolist(), self.labels)
 
