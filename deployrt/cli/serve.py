@@ -4,6 +4,7 @@
   curl -F image=@photo.jpg 'http://127.0.0.1:8000/predict?conf_threshold=0.5'
 
 /docs describes every route. Ctrl-C or SIGTERM finishes the accepted requests, then exits.
+A second one exits at once.
 """
 
 from __future__ import annotations
@@ -14,10 +15,11 @@ import os
 import re
 import signal
 import socket
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deployrt.cli.common import (
     MODEL_HELP,
@@ -26,15 +28,17 @@ from deployrt.cli.common import (
     option_from,
     positive_int,
 )
-from deployrt.cores import usable_cores
 from deployrt.errors import OptionError
 from deployrt.extras import require
 from deployrt.log import logger
-from deployrt.option import Device, RuntimeOption
 from deployrt.serving import limits
+from deployrt.serving.loading import CPU_REPLICAS, load_replicas
 
-# Two copies on half the cores each do more in all than one on all of them.
-CPU_REPLICAS = 2
+if TYPE_CHECKING:
+    from uvicorn import Server
+
+SHUTDOWN_SECONDS = 20  # With the next, within the 30 that Kubernetes allows.
+CLOSE_SECONDS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,6 +74,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, default, meaning in (
         ("--max-queue", limits.MAX_QUEUE, "requests at once, beyond which the answer is 429"),
         ("--max-body-mb", limits.MAX_BODY_BYTES >> 20, "MiB in a body, beyond which it is 413"),
+        ("--max-inference-seconds", limits.MAX_INFERENCE_SECONDS, "until a model counts as hung"),
+        ("--max-shutdown-seconds", SHUTDOWN_SECONDS, "for requests to finish after a signal"),
     ):
         group.add_argument(
             flag, type=positive_int, default=default, metavar="N", help=f"{meaning} ({default})"
@@ -78,43 +84,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    uvicorn = require("uvicorn", "serve")
+    require("uvicorn", "serve")
     from deployrt.serving.app import check_names, create_app
-    from deployrt.vision.loader import load
+    from deployrt.serving.running import http_server
 
     sources = _sources_by_name(args.model)
     check_names(sources)
     option = option_from(args)
     option.trt_option.requested_batch_size = args.max_batch
-    replicas = _share_cpus(option, args.replicas)
-    max_batch = args.max_batch or limits.MAX_BATCH
-    bounds = limits.ServerLimits(max_batch, args.max_queue, args.max_body_mb << 20)
-    with ExitStack() as stack:
-        # A port that is taken should be known before an engine takes minutes to build.
-        listener = stack.enter_context(_bound_socket(args.host, args.port))
+    bounds = limits.ServerLimits(
+        args.max_batch or limits.MAX_BATCH,
+        args.max_queue,
+        args.max_body_mb << 20,
+        max_inference_seconds=args.max_inference_seconds,
+    )
+    # A port that is taken should be known before an engine takes minutes to build.
+    with _bound_socket(args.host, args.port) as listener, ExitStack() as loaded:
         models = {
-            name: [stack.enter_context(load(source, option)) for _ in range(replicas)]
+            name: load_replicas(source, option, args.replicas, loaded)
             for name, source in sources.items()
         }
-        log_level = "info" if args.access_log else "warning"
-        config = uvicorn.Config(create_app(models, bounds), log_level=log_level)
-        server = uvicorn.Server(config)
+        server = http_server(create_app(models, bounds), args.max_shutdown_seconds, args.access_log)
         with _stopping_on_signals(server):
-            listener.listen(config.backlog)
+            listener.listen(server.config.backlog)
             _announce(listener, models)
             server.run([listener])
+            _close_or_exit(loaded)
     return ExitCode.OK
-
-
-def _share_cpus(option: RuntimeOption, asked: int | None) -> int:
-    """Settle the number of replicas, and give each its share of the threads."""
-    threads = option.cpu_thread_num if option.cpu_thread_num > 0 else usable_cores()
-    if option.device == Device.GPU:
-        return asked or 1
-    replicas = asked or min(CPU_REPLICAS, threads)
-    if replicas > 1:
-        option.cpu_thread_num = max(threads // replicas, 1)
-    return replicas
 
 
 def _sources_by_name(arguments: Sequence[str]) -> dict[str, str]:
@@ -163,17 +159,35 @@ def _bound_socket(host: str, port: int) -> Iterator[socket.socket]:
 
 
 @contextmanager
-def _stopping_on_signals(server: Any) -> Iterator[None]:
-    # After its own orderly shutdown uvicorn raises the signal again, which would skip ours.
+def _stopping_on_signals(server: Server) -> Iterator[None]:
     def stop(*signal_and_frame: object) -> None:
+        if server.should_exit:
+            os._exit(ExitCode.INTERRUPTED)  # Any tidier way would wait for a backend that hangs.
         server.should_exit = True
 
+    # uvicorn installs this method while it runs. Its own would raise the signal again at the end.
+    server.handle_exit = stop  # type: ignore[method-assign, assignment]
     earlier = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+def _close_or_exit(models: ExitStack) -> None:
+    """A model closes once its last call has returned, which a hung one never does."""
+
+    def give_up() -> None:
+        logger.error("A backend still gives no answer, so the server exits without closing it.")
+        os._exit(ExitCode.NO_BACKEND)
+
+    timer = threading.Timer(CLOSE_SECONDS, give_up)
+    timer.start()
+    try:
+        models.close()
+    finally:
+        timer.cancel()
 
 
 def _announce(listener: socket.socket, models: dict[str, Any]) -> None:

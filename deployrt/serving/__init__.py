@@ -1,4 +1,4 @@
-"""Detectors over HTTP. The server needs the ``serve`` extra; ``utils``, for clients, does not."""
+"""Models over HTTP. The server needs the ``serve`` extra; ``utils``, for clients, does not."""
 
 from deployrt.lazy import lazy_exports
 

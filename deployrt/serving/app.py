@@ -6,7 +6,9 @@ import deployrt.serving.extra  # noqa: F401
 
 # isort: split
 
+import asyncio
 import re
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -15,16 +17,19 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from deployrt import __version__
-from deployrt.compat.outer.server import SimpleServer, batched
 from deployrt.errors import OptionError
 from deployrt.serving import payloads
+from deployrt.serving.base import Server, batched
 from deployrt.serving.limits import ServerLimits
-from deployrt.serving.service import Predict
-from deployrt.vision.detection.model import Detector
+from deployrt.serving.replica import Replica
+from deployrt.serving.service import Served
+from deployrt.vision.model import Model
+
+PROBE_WAIT_SECONDS = 0.5  # Kubernetes gives a health check one second.
 
 
 def create_app(
-    models: Mapping[str, Detector | Sequence[Detector]], limits: ServerLimits | None = None
+    models: Mapping[str, Model[Any] | Sequence[Model[Any]]], limits: ServerLimits | None = None
 ) -> FastAPI:
     """Serve ``models`` by name. The first also answers ``/predict``. The caller closes them.
 
@@ -35,9 +40,9 @@ def create_app(
         name: list(one) if isinstance(one, Sequence) else [one] for name, one in models.items()
     }
     for name, replicas in listed.items():
-        if not replicas or not all(isinstance(replica, Detector) for replica in replicas):
+        if not replicas or not all(isinstance(replica, Model) for replica in replicas):
             raise OptionError(f"{name} must be a loaded model, or a list of replicas of one")
-    return _DetectionServer(listed, limits)
+    return _ModelServer(listed, limits)
 
 
 def check_names(names: Iterable[str]) -> None:
@@ -50,51 +55,49 @@ def check_names(names: Iterable[str]) -> None:
             )
 
 
-class _DetectionServer(SimpleServer):
-    def __init__(self, models: dict[str, list[Detector]], limits: ServerLimits | None) -> None:
+class _ModelServer(Server):
+    def __init__(self, models: dict[str, list[Model[Any]]], limits: ServerLimits | None) -> None:
         super().__init__(limits=limits, title="deployrt", version=__version__)
-        self._models = models
-        self._predictors: dict[str, Predict] = {}
-        upload: dict[str, Any] = {
-            "response_model": payloads.Prediction,
-            "responses": payloads.REFUSALS,
-            "openapi_extra": payloads.UPLOAD_OPENAPI,
-        }
-        self.post("/predict", **upload)(self.predict)
-        self.post("/v1/models/{name}/predict", **upload)(self.predict_by_name)
+        self._served = {name: self._service.add(name, one) for name, one in models.items()}
+        firsts = [replicas[0] for replicas in models.values()]
+        self.post("/predict", **payloads.describe_upload(firsts[:1]))(self.predict)
+        by_name = payloads.describe_upload(firsts)
+        self.post("/v1/models/{name}/predict", **by_name)(self.predict_by_name)
         self.get("/v1/models")(self.list_models)
         self.get("/health")(self.health)
         self.get("/metrics", response_class=Response)(self.metrics)
-        for name, replicas in models.items():
-            self._predictors[name] = self._service.add(name, replicas)
-            self._add_base64_route(f"/fd/{name}", name, batched(self._predictors[name]))
+        for name, served in self._served.items():
+            self._add_base64_route(f"/fd/{name}", name, batched(served))
 
     async def predict(self, request: Request) -> Response:
         """Find the objects in an image with the first model."""
-        return await self.predict_by_name(next(iter(self._models)), request)
+        return await self.predict_by_name(next(iter(self._served)), request)
 
     async def predict_by_name(self, name: str, request: Request) -> Response:
         """Find the objects in an image."""
-        if name not in self._models:
-            raise HTTPException(404, f"There is no such model, only {', '.join(self._models)}")
+        if name not in self._served:
+            raise HTTPException(404, f"There is no such model, only {', '.join(self._served)}")
         async with self._service.handle(name, request) as body:
-            answer = await self._predictors[name](*await payloads.read_upload(request, body))
+            image, given = await payloads.read_upload(request, body)
+            answer = await self._served[name].predict(request, image, given)
             return JSONResponse(payloads.prediction_record(name, answer))
 
     async def list_models(self) -> dict[str, Any]:
         """Each model's backend, default thresholds and class names."""
-        return {"models": [_describe(*named) for named in self._models.items()]}
+        return {"models": [_describe(served) for served in self._served.values()]}
 
     async def health(self) -> dict[str, Any]:
-        """200 while every model is loaded, also when the queue is full. Otherwise 503."""
-        closed = [
-            name
-            for name, replicas in self._models.items()
-            if not all(replica.initialized for replica in replicas)
-        ]
-        if closed:
-            raise HTTPException(503, f"These models have been closed: {', '.join(closed)}")
-        return {"status": "ok", "models": list(self._models)}
+        """200 while every model can run, also when the queue is full. Otherwise 503."""
+        for served in self._served.values():
+            served.batcher.probe()
+        replicas = [(name, r) for name, one in self._served.items() for r in one.batcher.replicas]
+        deadline = time.monotonic() + PROBE_WAIT_SECONDS
+        while any(one.probing for _, one in replicas) and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        faults = {f"{name} {fault}" for name, one in replicas if (fault := _fault(one))}
+        if faults:
+            raise HTTPException(503, f"These models cannot run: {', '.join(sorted(faults))}")
+        return {"status": "ok", "models": list(self._served)}
 
     async def metrics(self) -> Response:
         """Metrics in Prometheus's text format."""
@@ -102,15 +105,23 @@ class _DetectionServer(SimpleServer):
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
-def _describe(name: str, replicas: list[Detector]) -> dict[str, Any]:
-    model = replicas[0]
+def _fault(replica: Replica) -> str | None:
+    if not replica.model.initialized:
+        return "has been closed"
+    if replica.hung:
+        return "hangs"
+    return "fails (see the server's log)" if replica.failing else None
+
+
+def _describe(served: Served) -> dict[str, Any]:
+    model = served.model
+    chosen = model.report.chosen  # Never kept: a model may move to another backend.
     return {
-        "name": name,
-        "replicas": len(replicas),
+        "name": served.name,
+        "replicas": len(served.batcher.replicas),
         "family": model.spec.family,
-        "backend": model.report.chosen.backend,
-        "precision": model.report.chosen.precision,
-        "conf_threshold": model.nms.score_threshold,
-        "nms_iou_threshold": model.nms.iou_threshold,
+        "backend": chosen.backend,
+        "precision": chosen.precision,
+        **model.keywords,
         "labels": model.labels,
     }

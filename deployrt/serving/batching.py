@@ -3,66 +3,46 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, Future
+from typing import Any
 
 from deployrt.errors import InputError
 from deployrt.media.images import encoded_size, to_bgr
-from deployrt.results.detection import DetectionResult
-
-if TYPE_CHECKING:
-    from deployrt.vision.detection.model import Detector
-
-DECODER_THREADS = 4
-
-Thresholds = tuple[float | None, float | None]  # Score and IoU. None is the model's own.
+from deployrt.serving.limits import ServerLimits
+from deployrt.serving.replica import Answer, Job, Replica
+from deployrt.vision.model import Model
 
 
-class Answer(NamedTuple):
-    result: DetectionResult
-    height: int
-    width: int
-
-
-class Decoder:
-    """Decodes on a few threads, and only while the decoded images fit the budget."""
+class PixelBudget:
+    """Bounds the pixels of all the decoded images that wait or run."""
 
     def __init__(self, max_pixels: int) -> None:
-        self.threads = ThreadPoolExecutor(DECODER_THREADS, "deployrt-decode")
         self._max_pixels = self._free_pixels = max_pixels
-        self._freed = threading.Condition()
+        self._changed = threading.Condition()
         self._first_in_line = threading.Lock()  # Small images must not starve a large one.
 
-    def decode(self, data: bytes, answer: Future[Answer]) -> np.ndarray:
-        """Wait for room and decode. The image counts against the budget until it is answered."""
-        height, width = encoded_size(data)
+    def take(self, height: int, width: int, answer: Future[Any]) -> int:
+        """Wait for room, and return the pixels taken: none if ``answer`` is cancelled first."""
         pixels = height * width
         if pixels > self._max_pixels:
             raise InputError(
                 f"The image is {width}x{height}, above this server's limit of "
                 f"{self._max_pixels:,} pixels. Send a smaller one."
             )
-        with self._first_in_line, self._freed:
-            self._freed.wait_for(lambda: self._free_pixels >= pixels)
+        with self._first_in_line, self._changed:
+            if self._free_pixels < pixels:
+                answer.add_done_callback(lambda _: self.release(0))  # It ends the wait.
+                self._changed.wait_for(lambda: self._free_pixels >= pixels or answer.done())
+            if answer.done():
+                return 0
             self._free_pixels -= pixels
-        answer.add_done_callback(lambda _: self._release(pixels))
-        return to_bgr(data)
+        return pixels
 
-    def _release(self, pixels: int) -> None:
-        with self._freed:
+    def release(self, pixels: int) -> None:
+        with self._changed:
             self._free_pixels += pixels
-            self._freed.notify()
-
-
-@dataclass(eq=False)
-class _Job:
-    image: np.ndarray
-    thresholds: Thresholds
-    answer: Future[Answer]
+            self._changed.notify()
 
 
 class Batcher:
@@ -73,58 +53,82 @@ class Batcher:
 
     def __init__(
         self,
-        replicas: Sequence[Detector],
-        decoder: Decoder,
-        max_batch: int,
+        models: Sequence[Model[Any]],
+        decoders: Executor,
+        budget: PixelBudget,
+        limits: ServerLimits,
         on_batch: Callable[[int], None],
     ) -> None:
-        self._idle = list(replicas)
-        self._decoder = decoder
-        self._max_batch = max_batch
-        self._on_batch = on_batch
-        self._waiting: list[_Job] = []
+        timeout = limits.max_inference_seconds
+        self.replicas = [Replica(model, timeout, on_batch, self._dispatch) for model in models]
+        self._decoders, self._budget = decoders, budget
+        self._max_batch = limits.max_batch
+        self._waiting: list[Job] = []
         self._lock = threading.Lock()
-        self._threads = ThreadPoolExecutor(len(replicas), "deployrt-predict")
 
-    def submit(self, data: bytes, thresholds: Thresholds) -> Future[Answer]:
-        answer: Future[Answer] = Future()
-        self._decoder.threads.submit(self._decode, data, thresholds, answer)
-        return answer
+    def submit(self, data: bytes, keywords: Mapping[str, float]) -> Future[Answer]:
+        """Whoever waits for the answer calls ``watch`` from time to time."""
+        job = Job(data, keywords)
+        if all(replica.hung for replica in self.replicas):
+            self.replicas[0].time_out([job])
+        job.answer.add_done_callback(lambda _: self._forget(job))
+        self._decoders.submit(self._decode, job)
+        return job.answer
 
-    def _decode(self, data: bytes, thresholds: Thresholds, answer: Future[Answer]) -> None:
-        if not answer.set_running_or_notify_cancel():
-            return
-        try:
-            job = _Job(self._decoder.decode(data, answer), thresholds, answer)
-            with self._lock:
-                self._threads.submit(self._run_next_batch)
-                self._waiting.append(job)
-        except Exception as error:
-            answer.set_exception(error)
-
-    def _run_next_batch(self) -> None:
-        """Run the oldest job, together with those that want the same thresholds."""
+    def watch(self) -> None:
+        """Fail the jobs that a hung replica holds, and those that no replica is left to take."""
         with self._lock:
-            alike = [job for job in self._waiting if job.thresholds == self._waiting[0].thresholds]
-            batch = alike[: self._max_batch]
-            self._waiting = [job for job in self._waiting if job not in batch]
-        if batch:
-            model = self._idle.pop()  # There are as many replicas as threads.
-            try:
-                self._run(model, batch)
-            finally:
-                self._idle.append(model)
+            stranded = list(self._waiting) if all(one.hung for one in self.replicas) else []
+        for replica in self.replicas:
+            replica.time_out(stranded)
 
-    def _run(self, model: Detector, batch: list[_Job]) -> None:
-        try:
-            results = model.batch_predict([job.image for job in batch], *batch[0].thresholds)
-        except Exception as error:
-            if len(batch) == 1:
-                batch[0].answer.set_exception(error)
-            else:  # Only the request at fault may fail.
-                for job in batch:
-                    self._run(model, [job])
+    def probe(self) -> None:
+        """Try the idle replicas that have not run lately."""
+        with self._lock:
+            for replica in self.replicas:
+                if not replica.busy and replica.due_for_probe:
+                    replica.start(())
+
+    def _decode(self, job: Job) -> None:
+        data, pixels = job.data, 0
+        if job.answer.done():
             return
-        self._on_batch(len(batch))
-        for job, result in zip(batch, results, strict=True):
-            job.answer.set_result(Answer(result, *job.image.shape[:2]))
+        try:
+            if pixels := self._budget.take(*encoded_size(data), job.answer):
+                job.image = to_bgr(data)
+        except Exception as error:
+            job.settle(error)
+        job.answer.add_done_callback(lambda _: self._budget.release(pixels))
+        with self._lock:
+            if not job.answer.done():
+                self._waiting.append(job)
+        self._dispatch()
+
+    def _forget(self, job: Job) -> None:
+        job.data = b""  # The decoders' queue may hold the job for a while yet.
+        with self._lock:
+            if job in self._waiting:
+                self._waiting.remove(job)
+
+    def _dispatch(self) -> None:
+        with self._lock:
+            any_sound = any(replica.sound for replica in self.replicas)
+            for replica in self.replicas:
+                if replica.busy or not self._waiting:
+                    continue
+                if any_sound and replica.failing:
+                    if replica.due_for_probe:
+                        replica.start(())
+                elif batch := self._next_batch(replica.model):
+                    replica.start(batch)
+
+    def _next_batch(self, model: Model[Any]) -> list[Job]:
+        """Take the oldest job, together with those that want the same keywords."""
+        room = self._max_batch if model.has_own_predict else 1
+        batch: list[Job] = []
+        while self._waiting and not batch:
+            alike = [job for job in self._waiting if job.keywords == self._waiting[0].keywords]
+            taken = alike[:room]
+            self._waiting = [job for job in self._waiting if job not in taken]
+            batch = [job for job in taken if job.begin()]
+        return batch

@@ -2,35 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+import functools
+import operator
+from collections.abc import Iterable
+from typing import Any
 
 from fastapi import HTTPException, Request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.datastructures import UploadFile
 
 from deployrt.errors import InputError
-from deployrt.serving.batching import Answer, Thresholds
+from deployrt.serving.keywords import MAX_REPORTED_PROBLEMS, openapi_parameters
+from deployrt.serving.replica import Answer
+from deployrt.vision.model import Model
 
 MAX_FORM_FIELDS = 8
-MAX_REPORTED_PROBLEMS = 8
-
-_Fraction = Annotated[float, Field(ge=0, le=1)]
-
-
-class Parameters(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    conf_threshold: _Fraction | None = Field(None, description="Keep scores above this")
-    nms_iou_threshold: _Fraction | None = Field(None, description="Suppress overlaps above this")
-
-    @property
-    def thresholds(self) -> Thresholds:
-        return self.conf_threshold, self.nms_iou_threshold
-
-    @classmethod
-    def among(cls, values: dict[str, Any] | None) -> Parameters:
-        """Pick ours out of FastDeploy's ``parameters``, which may hold anything."""
-        return cls(**{name: (values or {}).get(name) for name in cls.model_fields})
 
 
 class FastDeployRequest(BaseModel):
@@ -58,15 +44,24 @@ class Prediction(BaseModel):
     detections: list[Detection]
 
 
+class TaskPrediction(BaseModel):
+    """The other keys are those of the task's result."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model: str
+    width: int
+    height: int
+
+
+# These only describe answers to OpenAPI. A task that has none is served all the same.
+_SCHEMAS: dict[str, type[BaseModel]] = {"detect": Prediction}
+
+
 def prediction_record(name: str, answer: Answer) -> dict[str, Any]:
-    """A ``Prediction`` as plain values, which is several times quicker to write out."""
-    result = answer.result
-    rows = zip(result.class_names, result.label_ids, result.scores, result.boxes, strict=True)
-    detections = [
-        {"class": class_name, "label_id": label_id, "score": score, "box": box}
-        for class_name, label_id, score, box in rows
-    ]
-    return {"model": name, "width": answer.width, "height": answer.height, "detections": detections}
+    """An answer as plain values, which is several times quicker to write out than a schema."""
+    size = {"width": answer.width, "height": answer.height}
+    return {"model": name, **size, **answer.result.to_dict()}
 
 
 def unprocessable(error: ValidationError) -> HTTPException:
@@ -78,8 +73,8 @@ def unprocessable(error: ValidationError) -> HTTPException:
     return HTTPException(422, problems)
 
 
-async def read_upload(request: Request, body: bytes) -> tuple[bytes, Thresholds]:
-    """The image of a request, sent as the whole body or as a form's file, and its thresholds."""
+async def read_upload(request: Request, body: bytes) -> tuple[bytes, dict[str, Any]]:
+    """The image of a request, sent as the whole body or as a form's file, and its keywords."""
     values: dict[str, Any] = dict(request.query_params)
     image = body
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
@@ -100,22 +95,13 @@ async def read_upload(request: Request, body: bytes) -> tuple[bytes, Thresholds]
             raise InputError(f"The form cannot be read: {error}") from error
     if not image:
         raise InputError("There is no image. Send its bytes as the body, or as a form's file.")
-    return image, Parameters.model_validate(values).thresholds
+    return image, values
 
 
 # The routes read their own bodies, to bound them, so FastAPI cannot describe those by itself.
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"image": _FILE}, "required": ["image"]}
-UPLOAD_OPENAPI = {
-    "parameters": [
-        {
-            "name": name,
-            "in": "query",
-            "description": known.description,
-            "schema": {"type": "number", "minimum": 0, "maximum": 1},
-        }
-        for name, known in Parameters.model_fields.items()
-    ],
+_UPLOAD_OPENAPI = {
     "requestBody": {
         "required": True,
         "content": {
@@ -138,3 +124,17 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
     429: {"description": "The queue is full"},
     503: {"description": "The model has been closed, or its backend failed"},
 }
+
+
+def describe_upload(models: Iterable[Model[Any]]) -> dict[str, Any]:
+    """The arguments of a route on which any of ``models`` may answer an upload."""
+    keywords: dict[str, float] = {}
+    schemas = {}
+    for model in models:
+        keywords |= model.keywords
+        schemas[_SCHEMAS.get(model.task, TaskPrediction)] = None
+    return {
+        "response_model": functools.reduce(operator.or_, schemas),
+        "responses": REFUSALS,
+        "openapi_extra": {"parameters": openapi_parameters(keywords), **_UPLOAD_OPENAPI},
+    }

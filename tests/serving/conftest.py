@@ -1,9 +1,13 @@
+import sys
 import threading
 
 import cv2
 import pytest
+from support.serving import serving
+from support.tiny_models import blotches, tiny_detector
 
 import deployrt
+from deployrt.serving import batching
 
 
 @pytest.fixture(scope="package")
@@ -21,6 +25,56 @@ def photos(shared):
     return [cv2.imencode(".jpg", image)[1].tobytes() for image in images]
 
 
+@pytest.fixture(scope="package")
+def tiny_path(tmp_path_factory):
+    pytest.importorskip("fastapi")
+    return tiny_detector(tmp_path_factory.mktemp("tiny") / "tiny.onnx")
+
+
+@pytest.fixture(scope="package")
+def tiny(tiny_path):
+    with deployrt.load(tiny_path) as model:
+        yield model
+
+
+@pytest.fixture(scope="package")
+def picture():
+    """A BMP file of 11 KB, in which the tiny model finds things."""
+    return cv2.imencode(".bmp", blotches())[1].tobytes()
+
+
+@pytest.fixture(params=["httptools and uvloop", "h11 and asyncio"])
+def serve(request, monkeypatch):
+    """Serves models on each of the two stacks that uvicorn may find installed."""
+    pytest.importorskip("httptools")
+    pytest.importorskip("uvloop")
+    parser, _, loop = request.param.split()
+    if parser == "h11":
+        monkeypatch.setitem(sys.modules, "uvicorn.protocols.http.httptools_impl", None)
+    http = deployrt.serving.http_protocol()
+    assert parser in http.__bases__[-1].__module__
+
+    def serve(models, **limits):
+        app = deployrt.serving.create_app({"m": models}, deployrt.serving.ServerLimits(**limits))
+        return serving(app, http=http, loop=loop)
+
+    return serve
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The images that the server has decoded so far."""
+    shapes, decode = [], batching.to_bgr
+
+    def counting(data):
+        image = decode(data)
+        shapes.append(image.shape)
+        return image
+
+    monkeypatch.setattr(batching, "to_bgr", counting)
+    return shapes
+
+
 class Gate:
     """Holds up a real model's batches, so that a test can arrange what is waiting."""
 
@@ -29,15 +83,18 @@ class Gate:
         self.batches = []
         self.opened = threading.Event()
         self.refused_width = None
+        self.fault = None  # Given the images, it may raise as a broken backend would.
         self._predict = model.batch_predict
         model.batch_predict = self._held
 
-    def _held(self, images, *thresholds):
-        self.batches.append((len(images), *thresholds))
+    def _held(self, images, **keywords):
+        self.batches.append((len(images), keywords))
         assert self.opened.wait(120)
         if any(image.shape[1] == self.refused_width for image in images):
             raise deployrt.InputError("The model refuses this image")
-        return self._predict(images, *thresholds)
+        if self.fault:
+            self.fault(images)
+        return self._predict(images, **keywords)
 
 
 @pytest.fixture
@@ -46,3 +103,13 @@ def gate(picodet):
         gate = Gate(model)
         yield gate
         gate.opened.set()
+
+
+@pytest.fixture
+def gates(tiny):
+    """Two replicas of the tiny model, each behind a gate."""
+    with tiny.clone() as first, tiny.clone() as second:
+        gates = Gate(first), Gate(second)
+        yield gates
+        for gate in gates:
+            gate.opened.set()

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from support.serving import serving, wait_until
+from support.serving import serving, wait_for_queue, wait_until
 
 import deployrt
-from deployrt.serving import ServerLimits, batching
+from deployrt.serving import ServerLimits
 
 pytest.importorskip("fastapi")
 
@@ -27,24 +27,6 @@ def server(gate, **limits):
             )
         finally:
             gate.opened.set()
-
-
-def wait_for_queue(client, length):
-    wait_until(lambda: f"deployrt_queue_length {length}.0" in client.get("/metrics").text)
-
-
-@pytest.fixture
-def decoded(monkeypatch):
-    """The images that the server has decoded so far."""
-    shapes, decode = [], batching.to_bgr
-
-    def counting(data):
-        image = decode(data)
-        shapes.append(image.shape)
-        return image
-
-    monkeypatch.setattr(batching, "to_bgr", counting)
-    return shapes
 
 
 def assert_answer(response, expected):
@@ -99,12 +81,13 @@ def test_image_that_the_model_refuses_fails_alone(gate, picodet, photos, decoded
 
 
 @pytest.mark.parametrize("limit", ["max_queue", "max_held_bytes"])
-def test_full_queue_is_429_until_it_drains(gate, photos, limit):
+def test_full_queue_is_429_until_it_drains(gate, photos, decoded, limit):
     size = len(photos[0])
     limits = {"max_queue": 3} if limit == "max_queue" else {"max_held_bytes": 3 * size}
     with server(gate, max_body_bytes=size, **limits) as (client, send):
         sent = [send(photos[0]) for _ in range(3)]
         wait_for_queue(client, 3)
+        wait_until(lambda: len(decoded) == 3)
         refused = send(photos[0]).result()
         assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
         assert client.get("/health").status_code == 200

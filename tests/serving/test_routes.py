@@ -1,11 +1,10 @@
-import base64
 import json
 import select
 import socket
 
 import numpy as np
 import pytest
-from support.serving import serving
+from support.serving import payload, serving
 
 import deployrt
 from deployrt.vision.utils import json_to_detection
@@ -24,10 +23,6 @@ def strict(picodet):
 def client(picodet, strict):
     with serving(deployrt.serving.create_app({"pico": picodet, "strict": strict})) as client:
         yield client
-
-
-def payload(data, **parameters):
-    return {"data": {"image": base64.b64encode(data).decode()}, "parameters": parameters}
 
 
 def scores(response):

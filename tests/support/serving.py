@@ -1,5 +1,7 @@
 """Servers on loopback, for tests."""
 
+import base64
+import http.client
 import ipaddress
 import signal
 import socket
@@ -44,11 +46,11 @@ def client_for(url):
 
 
 @contextmanager
-def serving(app):
+def serving(app, **config):
     """Run an application under real uvicorn, and give a client for it."""
     import uvicorn
 
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, **config))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],))
@@ -59,6 +61,33 @@ def serving(app):
         finally:
             server.should_exit = True
             thread.join()
+
+
+def wait_for_queue(client, length):
+    wait_until(lambda: f"deployrt_queue_length {length}.0" in client.get("/metrics").text)
+
+
+def connect(client, sent=b""):
+    """A plain socket to the client's server."""
+    connection = socket.create_connection(("127.0.0.1", client.base_url.port), 60)
+    connection.sendall(sent)
+    return connection
+
+
+def upload_header(size, path="/predict"):
+    return f"POST {path} HTTP/1.1\r\nHost: test\r\nContent-Length: {size}\r\n\r\n".encode()
+
+
+def status_from(connection):
+    answer = http.client.HTTPResponse(connection)
+    answer.begin()
+    answer.read()
+    return answer.status
+
+
+def payload(data, **parameters):
+    """What FastDeploy's clients send."""
+    return {"data": {"image": base64.b64encode(data).decode()}, "parameters": parameters}
 
 
 @contextmanager

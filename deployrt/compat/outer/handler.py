@@ -8,6 +8,7 @@ from typing import Any
 from deployrt.compat.inner.base64_images import image_in
 from deployrt.compat.inner.results import fd_result_to_json
 from deployrt.media.images import to_bgr
+from deployrt.vision.model import Model
 
 __all__ = ["BaseModelHandler", "VisionModelHandler"]
 
@@ -24,4 +25,10 @@ class VisionModelHandler(BaseModelHandler):
 
     @classmethod
     def process(cls, predictor: Any, data: Any, parameters: dict[str, Any] | None) -> Any:
-        return fd_result_to_json(predictor.predict(to_bgr(image_in(data))))
+        takes = predictor.keywords if isinstance(predictor, Model) else {}
+        given = {
+            name: value
+            for name, value in (parameters or {}).items()
+            if name in takes and value is not None
+        }
+        return fd_result_to_json(predictor.predict(to_bgr(image_in(data)), **given))

@@ -7,7 +7,7 @@ from deployrt.compat.outer import features
 from deployrt.log import set_logger
 from deployrt.option import Backend, Device, ModelFormat, RuntimeOption
 from deployrt.results.detection import DetectionResult, Mask
-from deployrt.results.drawing import vis_detection
+from deployrt.results.visualize import vis_detection
 from deployrt.vision import detection
 from deployrt.vision.detection.model import Detector
 

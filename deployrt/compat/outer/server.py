@@ -1,4 +1,4 @@
-"""FastDeploy's server class and its base64 route."""
+"""FastDeploy's server class."""
 
 from __future__ import annotations
 
@@ -6,36 +6,29 @@ import deployrt.serving.extra  # noqa: F401
 
 # isort: split
 
-import asyncio
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from fastapi import FastAPI, HTTPException, Request
+from fastapi import HTTPException, Request
 
-from deployrt.compat.inner.base64_images import image_in
-from deployrt.compat.inner.results import detection_to_json
 from deployrt.compat.outer.handler import BaseModelHandler, VisionModelHandler
 from deployrt.errors import DeployRTError, InputError, OptionError
-from deployrt.serving import payloads
+from deployrt.serving.base import Process, Server, batched
+from deployrt.serving.keywords import Keywords
 from deployrt.serving.limits import ServerLimits
-from deployrt.serving.payloads import FastDeployRequest, FastDeployResponse, Parameters
-from deployrt.serving.service import Predict, Service
-from deployrt.vision.detection.model import Detector
+from deployrt.serving.payloads import FastDeployRequest
+from deployrt.serving.service import while_connected
+from deployrt.serving.threads import DaemonThread
+from deployrt.vision.model import Model
 
 __all__ = ["SimpleServer"]
 
-_Process = Callable[[FastDeployRequest], Awaitable[Any]]
 
-
-class SimpleServer(FastAPI):
+class SimpleServer(Server):
     """A FastAPI application to which ``register`` adds models."""
 
     def __init__(self, *, limits: ServerLimits | None = None, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self._service = Service(limits or ServerLimits())
-        self._handler_thread = ThreadPoolExecutor(1, "deployrt-handler")
-        self._processors: dict[str, _Process] = {}
+        super().__init__(limits=limits, **kwargs)
+        self._handler_thread = DaemonThread("deployrt-handler")
 
     def register(
         self, task_name: str, model_handler: type[BaseModelHandler], predictor: Any
@@ -46,48 +39,29 @@ class SimpleServer(FastAPI):
                 f"model_handler must be a subclass of BaseModelHandler, not {model_handler!r}"
             )
         name = task_name.lstrip("/")
-        if model_handler is VisionModelHandler and _can_batch(predictor):
-            process = batched(self._service.add(name, [predictor]))
+        model = predictor if isinstance(predictor, Model) else None
+        if model_handler is VisionModelHandler and model and model.has_own_predict:
+            process = batched(self._service.add(name, [model]))
         else:
-            process = self._one_by_one(model_handler, predictor)
+            process = self._one_by_one(model_handler, predictor, Keywords(name, model))
         self._add_base64_route(f"/{name}", name, process)
 
-    def _one_by_one(self, handler: type[BaseModelHandler], predictor: Any) -> _Process:
-        def process(payload: FastDeployRequest) -> Any:
+    def _one_by_one(
+        self, handler: type[BaseModelHandler], predictor: Any, keywords: Keywords
+    ) -> Process:
+        def handle(data: Any, parameters: dict[str, Any] | None) -> Any:
             try:
-                return handler.process(predictor, payload.data, payload.parameters)
+                return handler.process(predictor, data, parameters)
             except (DeployRTError, HTTPException):
                 raise
             except Exception as error:  # FastDeploy's clients expect a 400 from a failed handler.
                 raise InputError(f"The handler failed: {error}") from error
 
-        return lambda payload: asyncio.wrap_future(self._handler_thread.submit(process, payload))
+        async def process(request: Request, payload: FastDeployRequest) -> Any:
+            parameters = payload.parameters
+            if in_query := keywords.check(keywords.among(request.query_params)):
+                parameters = {**in_query, **(parameters or {})}
+            work = self._handler_thread.submit(lambda: handle(payload.data, parameters))
+            return await while_connected(request, work)
 
-    def _add_base64_route(self, path: str, name: str, process: _Process) -> None:
-        async def predict_base64(request: Request) -> dict[str, Any]:
-            async with self._service.handle(name, request) as body:
-                payload = FastDeployRequest.model_validate_json(body)
-                return {"result": await self._processors[path](payload)}
-
-        if path not in self._processors:
-            self.post(
-                path,
-                summary=f"Run {name} on FastDeploy's payload",
-                response_model=FastDeployResponse,
-                responses=payloads.REFUSALS,
-                openapi_extra=payloads.FASTDEPLOY_OPENAPI,
-            )(predict_base64)
-        self._processors[path] = process
-
-
-def _can_batch(predictor: Any) -> bool:
-    # Batches would bypass a ``predict`` that the user has overridden.
-    return isinstance(predictor, Detector) and predictor.predict.__module__.startswith("deployrt.")
-
-
-def batched(predict: Predict) -> _Process:
-    async def process(payload: FastDeployRequest) -> str:
-        thresholds = Parameters.among(payload.parameters).thresholds
-        return detection_to_json((await predict(image_in(payload.data), thresholds)).result)
-
-    return process
+        return process

@@ -1,0 +1,43 @@
+"""How many copies of a model to serve, which depends on where it really runs."""
+
+from __future__ import annotations
+
+import copy
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+from deployrt.cores import usable_cores
+from deployrt.option import Device, RuntimeOption
+
+if TYPE_CHECKING:
+    from deployrt.vision.model import Model
+
+# Two copies on half the cores each do more in all than one on all of them.
+CPU_REPLICAS = 2
+
+
+def load_replicas(
+    source: str, option: RuntimeOption, asked: int | None, loaded: ExitStack
+) -> list[Model[Any]]:
+    """Load ``asked`` copies, or as many as suit the device. ``loaded`` closes them."""
+    # Not at the top, since the command's help reads CPU_REPLICAS.
+    from deployrt.chain import CANDIDATES
+    from deployrt.vision.loader import load
+
+    def copies(count: int, option: RuntimeOption) -> list[Model[Any]]:
+        return [loaded.enter_context(load(source, option)) for _ in range(count)]
+
+    threads = option.cpu_thread_num if option.cpu_thread_num > 0 else usable_cores()
+    on_cpu = asked or min(CPU_REPLICAS, threads)
+    if option.device == Device.GPU:
+        (first,) = copies(1, option)
+        report = first.report
+        running = CANDIDATES[report.chosen.backend]
+        if running.device == Device.GPU or report.building or on_cpu == 1:
+            return [first, *copies((asked or 1) - 1, option)]
+        first.close()  # It has taken every thread.
+        option = running.pin(option)
+    if on_cpu > 1:
+        option = copy.deepcopy(option)
+        option.cpu_thread_num = max(threads // on_cpu, 1)
+    return copies(on_cpu, option)
