@@ -18,14 +18,16 @@ from deployrt.option import Device, RuntimeOption
 from deployrt.vision.loader import load
 
 
-def measure(path: str, option: RuntimeOption, image: np.ndarray, seconds: float) -> dict[str, Any]:
+def measure(
+    path: str, option: RuntimeOption, image: np.ndarray, seconds: float, **keywords: Any
+) -> dict[str, Any]:
     driver = None
     if option.device == Device.GPU:
         with suppress(BackendError):
             driver = open_driver(option.device_id, option.cuda_driver)
     device_before = device_megabytes(driver) if driver else 0
     start = time.perf_counter()
-    with load(path, option) as model:
+    with load(path, option, **keywords) as model:
         detections = len(model.predict(image))
         first_result = time.perf_counter() - start
         with stages(model, image) as parts:

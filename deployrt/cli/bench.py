@@ -4,7 +4,7 @@ A frame runs from a uint8 image in host memory to a result in Python.
 --device, --backend and --use_trt narrow down the backends.
 
 example:
-  deployrt bench picodet_s --image photo.jpg --json
+  deployrt bench picodet_l_320_coco_lcnet --image photo.jpg --json
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from deployrt.cli.common import MODEL_HELP, ExitCode, add_runtime_arguments, option_from
 from deployrt.cli.console import print_json, print_table, printable, progress_bar
+from deployrt.cli.family_flags import add_family_arguments, family_keywords
 from deployrt.errors import BackendError, OptionError
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from deployrt.option import RuntimeOption
 
 JSON_VERSION = 1
-_STAGES = ("upload", "preprocess", "network", "nms")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how long to time the frame, and each stage. Default: %(default)s",
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    add_family_arguments(parser)
     add_runtime_arguments(parser)
 
 
@@ -49,7 +50,8 @@ def run(args: argparse.Namespace) -> int:
     if not 0 < args.seconds < math.inf:
         raise OptionError(f"--seconds must be above 0, not {args.seconds}")
     option, image = option_from(args), to_bgr(args.image or sample_photo())
-    load_spec(args.model, option)  # Download and check it once, here where messages show.
+    # Download and check it once, here where messages show.
+    load_spec(args.model, option, **family_keywords(args))
     candidates, rows = asked_candidates(args, option), []
     with progress_bar(len(candidates), "backend") as bar:
         for candidate in candidates:
@@ -76,7 +78,12 @@ def _measure(
         candidate.probe()
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             return pool.submit(
-                measure, args.model, candidate.pin(option), image, args.seconds
+                measure,
+                args.model,
+                candidate.pin(option),
+                image,
+                args.seconds,
+                **family_keywords(args),
             ).result()
     except BackendError as error:
         return {"error": reason_of(error)}
@@ -89,11 +96,12 @@ def _print(rows: list[dict[str, Any]]) -> None:
         return "-" if value is None else f"{value:.{digits}f}"
 
     measured = sorted((row for row in rows if "error" not in row), key=lambda r: r["median_ms"])
+    stages = dict.fromkeys(["upload", *(name for row in measured for name in row["stages_ms"])])
     table = [
         [
             f"{row['backend']} {row['precision'].upper()}",
             *(number(row[name], 2) for name in ("median_ms", "p99_ms")),
-            *(number(row["stages_ms"].get(stage), 2) for stage in _STAGES),
+            *(number(row["stages_ms"].get(stage), 2) for stage in stages),
             number(row["stream_fps"], 1),
             *(number(row[name], 0) for name in ("peak_host_mb", "device_mb")),
         ]
@@ -101,7 +109,7 @@ def _print(rows: list[dict[str, Any]]) -> None:
     ]
     if table:
         print_table(
-            [["backend", "median", "p99", *_STAGES, "stream/s", "host MB", "GPU MB"], *table]
+            [["backend", "median", "p99", *stages, "stream/s", "host MB", "GPU MB"], *table]
         )
         print("Times are in milliseconds.")
     for row in rows:

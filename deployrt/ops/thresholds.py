@@ -9,7 +9,7 @@ from deployrt.errors import OptionError
 from deployrt.log import warn_once
 
 # A quantised or unclamped output overshoots 1 a little. Pixels, ids and logits go far beyond.
-HIGHEST_SCORE = 1.5
+HIGHEST_SCORE = 2
 
 
 def check_fraction(name: str, value: Any) -> None:

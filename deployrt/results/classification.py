@@ -28,7 +28,7 @@ class ClassifyResult:
     def best_of(cls, scores: np.ndarray, topk: int, min_score: float = -np.inf) -> ClassifyResult:
         """From every class's score. Of equal scores, the lower id comes first."""
         if topk == 1:
-            best = scores.argmax(keepdims=True)
+            best = np.array([scores.argmax()])
         else:
             last = max(len(scores) - topk, 0)
             best = np.flatnonzero(scores >= np.partition(scores, last)[last])

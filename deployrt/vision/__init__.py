@@ -1,4 +1,4 @@
-"""Detectors, their results, drawing and evaluation."""
+"""Models, their results, drawing and evaluation."""
 
 from deployrt.compat.inner.unsupported import explaining as _explaining
 from deployrt.lazy import lazy_exports

@@ -2,8 +2,10 @@ from deployrt.compat.inner.results import fd_result_to_json as fd_result_to_json
 from deployrt.compat.outer.features import disable_flycv as disable_flycv
 from deployrt.compat.outer.features import enable_flycv as enable_flycv
 from deployrt.compat.outer.native_names import visualize as visualize
+from deployrt.results.classification import ClassifyResult as ClassifyResult
 from deployrt.results.detection import DetectionResult as DetectionResult
 from deployrt.results.visualize import vis_detection as vis_detection
+from deployrt.vision import classification as classification
 from deployrt.vision import detection as detection
 from deployrt.vision import evaluation as evaluation
 from deployrt.vision import utils as utils

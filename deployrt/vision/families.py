@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from deployrt.errors import ModelError, OptionError
 from deployrt.vision import refusals
+from deployrt.vision.classification import paddleclas
+from deployrt.vision.classification import yolo as yolo_cls
 from deployrt.vision.clues import Clues, Evidence
 from deployrt.vision.detection import detr, paddledet, yolo
 from deployrt.vision.network_model import NetworkModel
@@ -42,6 +44,10 @@ FAMILIES = (
     _sibling(yolo, yolo.YOLOv5),
     _sibling(yolo, yolo.YOLOv8),
     Family("DETR", detr.DETR, detr.recognise, detr.describe),
+    Family(
+        "PaddleClasModel", paddleclas.PaddleClasModel, paddleclas.recognise, paddleclas.describe
+    ),
+    Family("YOLOv8Cls", yolo_cls.YOLOv8Cls, yolo_cls.recognise, yolo_cls.describe),
     Family("a model that deployrt lacks", None, refusals.recognise, refusals.describe),
     Family("an unknown network", None, yolo.recognise_nothing, partial(yolo.describe, None)),
 )

@@ -19,6 +19,7 @@ from deployrt.vision.sidecar import exported_spec, sidecar_path
 
 if TYPE_CHECKING:
     from deployrt.results.base import Result
+    from deployrt.vision.classification.model import Classifier
     from deployrt.vision.detection.model import Detector
     from deployrt.vision.model import Model
     from deployrt.vision.network_model import NetworkModel
@@ -38,6 +39,15 @@ def load(
     family: str | None = None,
     **keywords: Any,
 ) -> Detector: ...
+@overload
+def load(
+    path_or_name: PathOrName,
+    option: RuntimeOption | None = None,
+    *,
+    task: Literal["classify"],
+    family: str | None = None,
+    **keywords: Any,
+) -> Classifier: ...
 @overload
 def load(
     path_or_name: PathOrName,

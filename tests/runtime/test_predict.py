@@ -232,11 +232,12 @@ def test_thresholds_in_percent_are_pointed_out(cpu_model, caplog):
         result.filter(min_score=float("nan"))
 
 
-def test_scores_far_above_one_are_an_error(model):
-    steps = (*model.preprocessing.steps[:1], NormalizeImage(is_scale=False), Permute())
-    model.preprocessing = Preprocessing(steps)
-    with pytest.raises(ModelError, match=r"layout 'yolov8', the network gives a score of \d\d"):
-        model.predict(blotches())
+def test_scores_far_above_one_are_an_error(cpu_model):
+    steps = (cpu_model.preprocessing.steps[0], NormalizeImage(is_scale=False), Permute())
+    with cpu_model.clone() as model:
+        model.preprocessing = Preprocessing(steps)
+        with pytest.raises(ModelError, match=r"layout 'yolov8', the network gives a score of \d\d"):
+            model.predict(blotches())
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ _FASTDEPLOY_NAMES = {
     "YOLOv8": "yolov8",
     "PaddleClasModel": "PaddleClas/Model",
 }
+_USUAL_VIEWS = {"detect": "PaddleDet", "classify": "PaddleClas"}
 _WARMUP_SHARE = 0.2
 _PROFILE_IMAGE = (480, 640, 3)
 
@@ -47,12 +48,16 @@ class _Owner(Protocol):
     def model_name(self) -> str: ...
 
 
-def _view(model: _Owner, module: Any, kind: str) -> Any:
-    family = "PaddleClas" if model.task == "classify" else model.spec.family
-    return getattr(module, family + kind, getattr(module, "PaddleDet" + kind)).of(model)
+def _view(model: _Owner, kind: str) -> Any:
+    from deployrt.compat.inner import classifiers, postprocessors, preprocessors
+
+    views = vars(classifiers) | vars(postprocessors) | vars(preprocessors)
+    return views.get(model.spec.family + kind, views[_USUAL_VIEWS[model.task] + kind]).of(model)
 
 
 class FastDeployMethods:
+    network_seconds: list[float] | None
+
     def model_name(self: _Owner) -> str:
         family = self.spec.family
         return _FASTDEPLOY_NAMES.get(family, family)
@@ -65,16 +70,12 @@ class FastDeployMethods:
     @property
     def preprocessor(self: _Owner) -> Any:
         """FastDeploy's view of ``preprocessing``."""
-        from deployrt.compat.inner import preprocessors
-
-        return _view(self, preprocessors, "Preprocessor")
+        return _view(self, "Preprocessor")
 
     @property
     def postprocessor(self: _Owner) -> Any:
         """FastDeploy's view of the settings."""
-        from deployrt.compat.inner import postprocessors
-
-        return _view(self, postprocessors, "Postprocessor")
+        return _view(self, "Postprocessor")
 
     def num_inputs_of_runtime(self: _Owner) -> int:
         return self.runtime.num_inputs()

@@ -54,7 +54,23 @@ class _Preprocessor(View):
         return FDTensor(batch), [preprocessing.geometry(*image.shape[:2]) for image in images]
 
 
-class PaddleDetPreprocessor(_Preprocessor):
+class PaddlePreprocessor(_Preprocessor):
+    __slots__ = ()
+
+    def disable_normalize(self) -> None:
+        """For a network that normalises its input itself."""
+        self._drop(NormalizeImage)
+
+    def disable_permute(self) -> None:
+        """For a network that takes channels last."""
+        self._drop(Permute)
+
+    def _drop(self, kind: type) -> None:
+        steps = tuple(step for step in self._owner.preprocessing.steps if type(step) is not kind)
+        self._owner.preprocessing = Preprocessing(steps)
+
+
+class PaddleDetPreprocessor(PaddlePreprocessor):
     __slots__ = ()
 
     def __init__(self, config_file: str | os.PathLike[str]) -> None:
@@ -68,18 +84,6 @@ class PaddleDetPreprocessor(_Preprocessor):
             FDTensor(np.array([getattr(place, name) for place in places], np.float32), name)
             for name in ("scale_factor", "im_shape")
         ]
-
-    def disable_normalize(self) -> None:
-        """For a network that normalises its input itself."""
-        self._drop(NormalizeImage)
-
-    def disable_permute(self) -> None:
-        """For a network that takes channels last."""
-        self._drop(Permute)
-
-    def _drop(self, kind: type) -> None:
-        steps = tuple(step for step in self._owner.preprocessing.steps if type(step) is not kind)
-        self._owner.preprocessing = Preprocessing(steps)
 
 
 def _letterbox_field(name: str, backwards: bool = False) -> Any:

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from deployrt.errors import InputError
+from deployrt.results.base import Result
+from deployrt.results.classification import ClassifyResult
 from deployrt.results.detection import DetectionResult
-
-__all__ = ["detection_to_json", "fd_result_to_json", "json_to_detection"]
 
 
 def detection_to_json(result: DetectionResult) -> str:
@@ -24,13 +24,31 @@ def detection_to_json(result: DetectionResult) -> str:
     )
 
 
-def fd_result_to_json(result: DetectionResult | list[Any]) -> Any:
+def classify_to_json(result: ClassifyResult) -> str:
+    return json.dumps({"label_ids": result.label_ids, "scores": result.scores})
+
+
+def fd_result_to_json(result: Result | list[Any]) -> Any:
     """A result as JSON text, or a list of results as a list of such texts."""
     if isinstance(result, list):
         return [fd_result_to_json(one) for one in result]
-    if not isinstance(result, DetectionResult):
-        raise InputError(f"Only a DetectionResult can be written, not {type(result).__name__}")
-    return detection_to_json(result)
+    if isinstance(result, DetectionResult):
+        return detection_to_json(result)
+    if isinstance(result, ClassifyResult):
+        return classify_to_json(result)
+    raise InputError(
+        f"Only a DetectionResult or ClassifyResult can be written, not {type(result).__name__}"
+    )
+
+
+def json_to_classify(result: Mapping[str, Any] | str | bytes) -> ClassifyResult:
+    """Read what ``classify_to_json`` wrote, as text or already parsed."""
+    try:
+        record = json.loads(result) if isinstance(result, str | bytes) else result
+        rows = list(zip(record["label_ids"], record["scores"], strict=True))
+        return ClassifyResult([int(row[0]) for row in rows], [float(row[1]) for row in rows])
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"The JSON is not a classifier's result: {error!r}") from error
 
 
 def json_to_detection(result: Mapping[str, Any] | str | bytes) -> DetectionResult:

@@ -9,7 +9,8 @@ from deployrt.errors import UnsupportedModelError
 
 _WE_HAVE = (
     "deployrt detects boxes with PPYOLOE, PPYOLO, YOLOv3, PicoDet, YOLOv5, YOLOv8 and DETR, "
-    "and deployrt.Runtime runs any ONNX or Paddle network on tensors."
+    "and classifies with PaddleClasModel and YOLOv8Cls. "
+    "deployrt.Runtime runs any ONNX or Paddle network on tensors."
 )
 _TRY_GENERIC = (
     "vision.detection.PaddleDetectionModel takes the same arguments, and runs other "
@@ -20,11 +21,16 @@ _TRY_GENERIC = (
 _TASKS = {
     "deployrt": "encryption pipeline text",
     "deployrt.vision": """
-        classification facealign facedet faceid generation headpose keypointdetection matting ocr
+        facealign facedet faceid generation headpose keypointdetection matting ocr
         perception segmentation sr tracking swap_background swap_background_matting
         swap_background_segmentation vis_face_alignment vis_face_detection vis_headpose
         vis_keypoint_detection vis_matting vis_matting_alpha vis_mot vis_perception vis_ppocr
         vis_segmentation
+    """,
+    "deployrt.vision.classification": """
+        PPShiTuV2Detector PPShiTuV2Recognizer PPShiTuV2RecognizerPostprocessor
+        PPShiTuV2RecognizerPreprocessor ResNet YOLOv5Cls YOLOv5ClsPostprocessor
+        YOLOv5ClsPreprocessor
     """,
 }
 # Classes fail only when they are made, since programs list more of them than they use.

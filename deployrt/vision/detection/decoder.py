@@ -74,8 +74,9 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
         self, outputs: Sequence[np.ndarray], index: int, picture: Picture, settings: NmsSettings
     ) -> DetectionResult:
         boxes, scores, labels = self._rows(outputs, index, picture.geometry.canvas, settings)
-        if len(scores) and scores.max() > HIGHEST_SCORE:
-            raise self.misread(f"a score of {scores.max():g}")
+        # Paddle's rows are never guessed at, so their scores are what the network means.
+        if len(scores) and scores.max() > HIGHEST_SCORE and self.layout != "paddle_rows":
+            raise self._misread(f"a score of {scores.max():g}")
         return DetectionResult.from_arrays(self.mapping(picture).apply(boxes), scores, labels)
 
     def _rows(
@@ -89,7 +90,7 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
             real = (scores > max(np.float32(nms.score_threshold), 0)) & (labels >= 0)
             odd = labels[real & ((labels != np.floor(labels)) | (labels >= np.int32(MAX_CLASSES)))]
             if len(odd):
-                raise self.misread(f"a class id of {odd[0]:g}")
+                raise self._misread(f"a class id of {odd[0]:g}")
             return (
                 boxes[real].astype(np.float32),
                 scores[real].astype(np.float32),
@@ -107,11 +108,11 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
         kept = cpu.nms(candidates, nms)
         return kept.boxes, kept.scores, kept.labels
 
-    def misread(self, what: str) -> ModelError:
+    def _misread(self, what: str) -> ModelError:
         return ModelError(
             f"Read in the layout {self.layout!r}, the network gives {what}, which no detector "
-            "does. Its outputs have another layout, or lack their sigmoid. Name its family with "
-            "family=, export it again, or run it with deployrt.Runtime."
+            "does. Its outputs have another layout, or lack their sigmoid. Name the right one with "
+            "layout=, export it again, or run it with deployrt.Runtime."
         )
 
     def mapping(self, picture: Picture) -> BoxMapping:
@@ -197,13 +198,7 @@ class _DeviceBoxes:
         self._nms.enqueue(address)
 
     def collect(self, pictures: Sequence[Picture], settings: NmsSettings) -> list[DetectionResult]:
-        results = []
-        for boxes, scores, labels in self._nms.collect(len(pictures)):
-            # The first row is the best of its class at least, and costs nothing to look at.
-            if len(scores) and scores.item(0) > HIGHEST_SCORE:
-                raise self._decoder.misread(f"a score of {scores[0]:g}")
-            results.append(DetectionResult.from_arrays(boxes, scores, labels))
-        return results
+        return [DetectionResult.from_arrays(*rows) for rows in self._nms.collect(len(pictures))]
 
     def close(self) -> None:
         self._nms.close()
