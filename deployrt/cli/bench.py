@@ -72,7 +72,7 @@ def _measure(
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
     from deployrt.bench.backend import measure
-    from deployrt.cli.backends import reason_of
+    from deployrt.jobs.text import reason_of
 
     try:
         candidate.probe()

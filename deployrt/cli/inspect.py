@@ -74,7 +74,7 @@ def _facts(spec: ModelSpec, reason: str) -> dict[str, Any]:
 
 
 def _try(spec: ModelSpec, candidate: Candidate, option: RuntimeOption) -> dict[str, Any]:
-    from deployrt.cli.backends import reason_of
+    from deployrt.jobs.text import reason_of
     from deployrt.vision.loader import start_model
 
     try:
