@@ -14,6 +14,8 @@ import xxhash
 
 from deployrt.log import logger
 
+_STAGING_END = "." + "[0-9a-f]" * 12 + ".partial"
+STAGING_NAME = f".*{_STAGING_END}"  # As a glob pattern.
 _MAX_STEM_BYTES = 200  # A file name holds 255, and a staging name adds to its stem.
 
 
@@ -36,9 +38,7 @@ def staged_file(target: Path, suffix: str = "") -> Iterator[Path]:
     staged.open("xb").close()
     try:
         yield staged
-        with staged.open("rb+") as file:
-            os.fsync(file.fileno())
-        os.replace(staged, target)
+        put_in_place(staged, target)
     finally:
         with suppress(OSError):
             staged.unlink()
@@ -53,6 +53,13 @@ def staging_folder(target: Path) -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def put_in_place(finished: Path, target: Path) -> None:
+    """Rename a file once its content is on disk, or a power cut could leave the name alone."""
+    with finished.open("rb+") as file:
+        os.fsync(file.fileno())
+    os.replace(finished, target)
 
 
 def write_atomically(path: Path, *chunks: bytes | memoryview) -> None:
@@ -78,30 +85,66 @@ def write_problem(folder: Path) -> str | None:
 
 
 @contextmanager
-def sole_writer(path: Path) -> Iterator[None]:
-    """Wait until no other process or thread is making ``path``.
+def sole_writer(path: Path, required: bool = False) -> Iterator[None]:
+    """Wait until no other process or thread is making ``path``, and remove what killed ones left.
 
-    The lock only saves work, since writes are atomic. So where it cannot be had, go on without.
+    Where writes are atomic the lock only saves work. So unless it is ``required``, go on without
+    one that cannot be had.
     """
     import filelock
 
-    lock = filelock.FileLock(path.with_name(f".{path.name}.lock"))
+    lock = filelock.FileLock(path.with_name(f".{_stem(path)}.lock"))
     try:
         try:
             lock.acquire(timeout=2)
         except filelock.Timeout:
-            logger.info("Waiting for another process, which is building %s", path)
+            logger.info("Waiting for another process, which is making %s", path)
             lock.acquire()
     except (OSError, NotImplementedError) as error:
+        if required:
+            raise
         logger.debug("Cannot lock %s: %s", path, error)
     try:
         if lock.is_locked:
-            for left_by_a_kill in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+            for left_by_a_kill in path.parent.glob(f".{glob.escape(_stem(path))}{_STAGING_END}"):
                 with suppress(OSError):
-                    left_by_a_kill.unlink()
+                    remove(left_by_a_kill)
         yield
     finally:
         lock.release()
+
+
+def is_being_made(staged: Path) -> bool | None:
+    """Whether a ``sole_writer`` is at work on its target. ``None`` if there never was one."""
+    import filelock
+
+    lock = staged.with_name(f"{staged.name.rsplit('.', 2)[0]}.lock")
+    if not lock.is_file():
+        return None
+    try:
+        with filelock.FileLock(lock, timeout=0):
+            return False
+    except filelock.Timeout:
+        return True
+    except NotImplementedError:
+        return None
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a folder. Of a link, only the link goes."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def size_of(path: Path) -> int:
+    """The bytes in a file or a folder, which another process may be changing."""
+    total = 0
+    with suppress(OSError):
+        for file in (path, *path.rglob("*")):
+            total += file.stat().st_size if file.is_file() else 0
+    return total
 
 
 def _stem(target: Path) -> str:

@@ -8,6 +8,7 @@ import struct
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import msgspec
 import xxhash
 
 from deployrt.cache.files import write_atomically
@@ -23,13 +24,21 @@ class BadRecord(Exception):
     """The file is not a whole, unaltered entry of this format version."""
 
 
-def write_record(path: Path, header: dict[str, Any], payload: bytes) -> None:
-    text = json.dumps(header).encode()
+class Header(msgspec.Struct):
+    kind: str
+    key: str
+    label: str
+    facts: dict[str, Any]
+
+
+def write_record(path: Path, header: Header, payload: bytes) -> None:
+    # Unlike msgspec's JSON, the standard library's takes a label with a name that is not UTF-8.
+    text = json.dumps(msgspec.structs.asdict(header)).encode()
     prefix = _PREFIX.pack(_MAGIC, FORMAT_VERSION, len(text), len(payload), _checksum(text, payload))
     write_atomically(path, prefix, text, payload)
 
 
-def read_record(path: Path) -> tuple[dict[str, Any], bytes]:
+def read_record(path: Path) -> tuple[Header, bytes]:
     with path.open("rb") as file:
         text, size, checksum = _read_start(file)
         payload = file.read(size)
@@ -38,7 +47,7 @@ def read_record(path: Path) -> tuple[dict[str, Any], bytes]:
     return _parse_header(text), payload
 
 
-def read_header(path: Path) -> dict[str, Any]:
+def read_header(path: Path) -> Header:
     """The header alone, for listings. Its checksum is not verified."""
     with path.open("rb") as file:
         return _parse_header(_read_start(file)[0])
@@ -59,14 +68,11 @@ def _read_start(file: BinaryIO) -> tuple[bytes, int, bytes]:
     return file.read(header_size), size, checksum
 
 
-def _parse_header(text: bytes) -> dict[str, Any]:
+def _parse_header(text: bytes) -> Header:
     try:
-        header = json.loads(text)
-    except (ValueError, RecursionError):
-        header = None
-    if not isinstance(header, dict) or not isinstance(header.get("facts"), dict):
-        raise BadRecord("its header is damaged")
-    return header
+        return msgspec.convert(json.loads(text), Header)
+    except (ValueError, RecursionError, msgspec.ValidationError):
+        raise BadRecord("its header is damaged") from None
 
 
 def _checksum(text: bytes, payload: bytes) -> bytes:

@@ -5,20 +5,20 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import Any
 
 import xxhash
 
+from deployrt.cache.eviction import Item, evict, remove_leftovers
 from deployrt.cache.files import sole_writer, write_problem
-from deployrt.cache.record import BadRecord, read_header, read_record, write_record
+from deployrt.cache.holds import Hold, hold
+from deployrt.cache.limit import limit_from_environment, saved_limit
+from deployrt.cache.record import BadRecord, Header, read_header, read_record, write_record
 from deployrt.log import warn_once
-
-if TYPE_CHECKING:
-    from deployrt.option import RuntimeOption
 
 Facts = Mapping[str, str]
 _NO_FACTS: Facts = MappingProxyType({})
@@ -51,16 +51,26 @@ class Cache:
     """With no ``root``, nothing is kept.
 
     An entry's ``facts`` say what it was made from. One with other facts is a miss, and is replaced.
+    No process evicts what this object has read or written, for as long as it lives.
     """
 
-    def __init__(self, root: Path | None) -> None:
+    def __init__(self, root: Path | None, limit: int | None = None) -> None:
         self.root = root and root.absolute()
+        self._limit = limit_from_environment() if root and limit is None else limit
+        self._held: dict[Path, Hold | None] = {}
 
-    @classmethod
-    def from_option(cls, option: RuntimeOption) -> Cache:
-        if not option.use_cache:
-            return cls(None)
-        return cls(Path(option.cache_dir).expanduser() if option.cache_dir else cache_root())
+    def __getstate__(self) -> dict[str, Any]:
+        return {"root": self.root, "limit": self._limit}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Cache.__init__(self, state["root"], state.get("limit"))
+
+    @property
+    def limit(self) -> int:
+        """In bytes: the one given, else the environment's, the one saved, or the default."""
+        if self.root is None:
+            return 0
+        return saved_limit(self.root) if self._limit is None else self._limit
 
     def get_or_build(
         self, kind: str, key: str, build: Callable[[], bytes], label: str, facts: Facts = _NO_FACTS
@@ -79,16 +89,20 @@ class Cache:
         if self.root is None:
             return None
         path = self._path(kind, key)
+        held = hold(path)
         try:
             header, payload = read_record(path)
-            if (header.get("kind"), header.get("key")) != (kind, key):
+            if (header.kind, header.key) != (kind, key):
                 raise BadRecord("it belongs to something else")
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (BadRecord, OSError) as error:
             warn_once(f"Cannot use the cached {kind} {path}, so it is made again: {error}")
             return None
-        return payload if header["facts"] == dict(facts) else None
+        if header.facts != dict(facts):
+            return None
+        self._held[path] = held
+        return payload
 
     def put(
         self, kind: str, key: str, payload: bytes, label: str, facts: Facts = _NO_FACTS
@@ -96,13 +110,22 @@ class Cache:
         if self.root is None:
             return
         path = self._path(kind, key)
+        self._held.pop(path, None)  # Some file systems replace no file that is open.
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_record(
-                path, {"kind": kind, "key": key, "label": label, "facts": dict(facts)}, payload
-            )
+            remove_leftovers(self.root)  # First, as they may be what fills the disk.
+            write_record(path, Header(kind, key, label, dict(facts)), payload)
+            self._held[path] = hold(path)
+            evict(self.root, self.limit)
         except OSError as error:
             self._warn_unwritable(error.strerror or str(error))
+
+    def trim(self) -> list[Item]:
+        """Remove what killed writers left, then evict down to the limit and return what went."""
+        if self.root is None:
+            return []
+        remove_leftovers(self.root)
+        return evict(self.root, self.limit)
 
     @contextmanager
     def building(self, kind: str, key: str) -> Iterator[None]:
@@ -130,9 +153,9 @@ class Cache:
                 continue
             try:
                 header = read_header(path)
+                label, facts = header.label, header.facts
             except (BadRecord, OSError) as error:
-                header = {"label": f"(unusable: {error})", "facts": {}}
-            label, facts = str(header.get("label")), header["facts"]
+                label, facts = f"(unusable: {error})", {}
             found.append(
                 Entry(path.parent.name, label, status.st_size, status.st_mtime, path, facts)
             )
@@ -143,9 +166,8 @@ class Cache:
         entries = self._files("*/*.entry")
         for path in entries:
             path.unlink(missing_ok=True)
-        for path in self._files("*/.*.entry.*.partial"):
-            with suppress(OSError):
-                path.unlink()
+        if self.root is not None:
+            remove_leftovers(self.root, patience=0)
         return len(entries)
 
     def _files(self, pattern: str) -> list[Path]:

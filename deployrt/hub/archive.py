@@ -7,7 +7,6 @@ import lzma
 import shutil
 import stat
 import tarfile
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any, Literal, NamedTuple
 
+from deployrt.cache.files import staging_folder
 from deployrt.errors import DownloadError
 from deployrt.log import logger
 
@@ -44,21 +44,24 @@ def is_archive_name(name: str) -> bool:
 
 
 @contextmanager
-def unpacked(archive: Path, parent: Path) -> Iterator[Path]:
-    """Unpack into a hidden folder in ``parent``, from which the caller moves what it wants."""
-    with tempfile.TemporaryDirectory(prefix=".unpacking-", dir=parent) as scratch:
-        folder = Path(scratch, "content")  # Unlike the scratch folder, others may read this one.
-        folder.mkdir()
+def unpacked(archive: Path, locked: Path, name: object = None) -> Iterator[Path]:
+    """Unpack into a hidden folder, from which the caller moves what it wants.
+
+    The folder lies beside ``locked``, whose ``exclusive`` lock the caller holds, so the next holder
+    removes what a kill leaves. Errors call the archive ``name``, if that is given.
+    """
+    name = name or archive
+    with staging_folder(locked) as folder:
         try:
             _extract(archive, folder)
         except _Refusal as refusal:
-            raise DownloadError(f"{archive} was not unpacked: {refusal}.") from None
+            raise DownloadError(f"{name} was not unpacked: {refusal}.") from None
         except (*_DAMAGE, OSError, RuntimeError) as error:
             if isinstance(error, OSError) and error.errno:
-                raise DownloadError(f"Cannot unpack {archive}: {error.strerror}.") from error
+                raise DownloadError(f"Cannot unpack {name}: {error.strerror}.") from error
             detail = str(error).partition("\n")[0].rstrip(":")
             raise DownloadError(
-                f"{archive} is damaged, or is not a tar or zip file ({detail}). Fetch it again."
+                f"{name} is damaged, or is not a tar or zip file ({detail}). Fetch it again."
             ) from error
         yield folder
 

@@ -6,9 +6,10 @@ import os
 from pathlib import Path
 from urllib.parse import unquote
 
+from deployrt.cache.files import put_in_place
 from deployrt.errors import DownloadError, OptionError
 from deployrt.hub.archive import is_archive_name, move_in, unpacked
-from deployrt.hub.transfer import exclusive, fetch, md5_of
+from deployrt.hub.transfer import exclusive, fetched, md5_of
 
 
 def download(
@@ -26,7 +27,8 @@ def download(
     if not _is_there(Path(target), md5sum):
         with exclusive(Path(target)):
             if not _is_there(Path(target), md5sum):
-                fetch(url, Path(target), md5sum, show_progress)
+                with fetched(url, Path(target), md5sum, show_progress) as file:
+                    put_in_place(file, Path(target))
     return target
 
 
@@ -44,7 +46,7 @@ def download_and_decompress(
         return
     with exclusive(archive):
         try:
-            with unpacked(archive, folder) as content:
+            with unpacked(archive, archive) as content:
                 for entry in sorted(content.iterdir()):
                     move_in(entry, folder / entry.name)
         except DownloadError as error:

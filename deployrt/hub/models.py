@@ -4,32 +4,37 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
+import threading
+from contextlib import nullcontext
 from pathlib import Path
 
-from deployrt.cache import cache_root
+from deployrt.cache import Cache, cache_root
+from deployrt.cache.files import put_in_place, staging_folder
+from deployrt.cache.holds import hold
+from deployrt.cache.unpacked import MODELS, UNPACKED, copies_in, hold_copy, seal
 from deployrt.errors import DownloadError, ModelError
 from deployrt.formats.source import check_model_file, content_digest
 from deployrt.hub.archive import innermost, move_in, unpacked
 from deployrt.hub.names import MIRROR_VARIABLE, NAMED_MODELS, NamedModel, find_named_model
-from deployrt.hub.transfer import exclusive, fetch
+from deployrt.hub.transfer import exclusive, fetched, partial_files
 from deployrt.log import logger, warn_once
 from deployrt.option import RuntimeOption
 
-_UNPACKED = "unpacked"
+# Holds the copy that a thread was given last, until the model that is made from it does.
+_latest = threading.local()
 
 
 def models_folder(option: RuntimeOption | None = None) -> Path:
     """Where downloaded and unpacked models are kept."""
     chosen = option and option.cache_dir
-    return (Path(chosen).expanduser() if chosen else cache_root()) / "models"
+    return (Path(chosen).expanduser() if chosen else cache_root()) / MODELS
 
 
 def kept_models(home: Path) -> list[Path]:
     """What we put in ``home``. Anything else there is the user's."""
     named = (home / (m.name if m.format == "paddle" else m.file_name) for m in NAMED_MODELS)
-    from_archives = sorted((home / _UNPACKED).glob("*-" + "[0-9a-f]" * 16))
-    return [path for path in named if path.exists()] + from_archives
+    unfinished = (path for m in NAMED_MODELS for path in partial_files(home / m.file_name))
+    return [path for path in (*named, *unfinished) if path.exists()] + copies_in(home)
 
 
 def download_model(
@@ -62,20 +67,28 @@ def download_model(
         ) from error
 
 
-def unpack_model(archive: Path, home: Path) -> Path:
-    """The folder in ``home`` that holds what ``archive`` holds now."""
+def unpack_model(archive: Path, home: Path, cache_limit: int | None = None) -> Path:
+    """The folder in ``home``, a ``models_folder``, that holds what ``archive`` holds now."""
     check_model_file(archive)
     stem = archive.name.lstrip(".").partition(".")[0][:60]
-    folder = home / _UNPACKED / f"{stem}-{content_digest([archive])[:16]}"
-    if not folder.is_dir():
-        with exclusive(folder):
-            if not folder.is_dir():
-                logger.info("Unpacking %s to %s", archive, folder)
-                try:
-                    with unpacked(archive, folder.parent) as content:
-                        innermost(content).rename(folder)
-                except DownloadError as error:  # Here it is the user's own file that is at fault.
-                    raise ModelError(str(error)) from error
+    folder = home / UNPACKED / f"{stem}-{content_digest([archive])[:16]}"
+    _latest.held = hold_copy(folder)
+    if folder.is_dir():
+        return folder
+    cache = Cache(home.parent, cache_limit)
+    with exclusive(folder):
+        if not folder.is_dir():
+            logger.info("Unpacking %s to %s", archive, folder)
+            try:
+                with unpacked(archive, folder) as scratch:
+                    content = innermost(scratch)
+                    seal(content)
+                    _latest.held = hold(content)
+                    content.rename(folder)
+            except DownloadError as error:  # Here it is the user's own file that is at fault.
+                raise ModelError(str(error)) from error
+        _latest.held = hold_copy(folder)
+    cache.trim()
     return folder
 
 
@@ -86,8 +99,8 @@ def _fetch_from_hub(model: NamedModel, path: str | os.PathLike[str] | None) -> P
     if path is None:
         return cached
     folder = Path(path, model.name.partition("/")[2])
-    with exclusive(folder), tempfile.TemporaryDirectory(prefix=".copying-", dir=path) as scratch:
-        move_in(Path(shutil.copytree(cached, Path(scratch, "content"))), folder)
+    with exclusive(folder), staging_folder(folder) as scratch:
+        move_in(Path(shutil.copytree(cached, scratch / "content")), folder)
     return folder
 
 
@@ -102,14 +115,12 @@ def _fetch_onnx(model: NamedModel, home: Path) -> Path:
 
 def _fetch_unless_web_page(url: str, file: Path) -> None:
     # A proxy's login page arrives as a success, and would then be reused for ever.
-    unchecked = file.with_name(f"{file.name}.new")
-    fetch(url, unchecked, show_progress=True)
-    with unchecked.open("rb") as content:
-        start = content.read(256).lstrip()
-    if not start or start.startswith((b"<", b"{")):
-        unchecked.unlink()
-        raise DownloadError(f"{url} gave a web page or nothing, instead of a model.")
-    unchecked.replace(file)
+    with fetched(url, file, show_progress=True) as unchecked:
+        with unchecked.open("rb") as content:
+            start = content.read(256).lstrip()
+        if not start or start.startswith((b"<", b"{")):
+            raise DownloadError(f"{url} gave a web page or nothing, instead of a model.")
+        put_in_place(unchecked, file)
 
 
 def _fetch_paddle(model: NamedModel, home: Path) -> Path:
@@ -119,22 +130,18 @@ def _fetch_paddle(model: NamedModel, home: Path) -> Path:
     with exclusive(archive):
         if _holds_paddle_model(folder):
             return folder
-        is_ours = not archive.is_file()
-        if is_ours:
-            fetch(model.url, archive, show_progress=True)
-        try:
-            with unpacked(archive, home) as content:
-                if not _holds_paddle_model(innermost(content)):
-                    raise DownloadError(f"{archive} holds no PaddleDetection export.")
-                move_in(innermost(content), folder)
-        except DownloadError:
-            if is_ours:
-                archive.unlink()
-            raise
+        # An archive under its own name is the user's. Ours never gets that name.
+        source = (
+            nullcontext(archive)
+            if archive.is_file()
+            else fetched(model.url, archive, show_progress=True)
+        )
+        with source as file, unpacked(file, archive, name=archive) as content:
+            if not _holds_paddle_model(innermost(content)):
+                raise DownloadError(f"{archive} holds no PaddleDetection export.")
+            move_in(innermost(content), folder)
         if not _holds_paddle_model(folder):
             raise DownloadError(f"{folder} is in the way. Move it, or choose another path.")
-        if is_ours:
-            archive.unlink()
     return folder
 
 

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.client import HTTPException, HTTPResponse, InvalidURL
 from pathlib import Path
 from string import punctuation
+from typing import Literal
 from urllib.error import HTTPError, URLError
 from urllib.parse import quote
 from urllib.request import Request, urlopen
 
-from filelock import FileLock, Timeout
+import msgspec
 from tqdm import tqdm
 
 from deployrt import __version__
+from deployrt.cache.files import sole_writer
 from deployrt.errors import DownloadError
 from deployrt.log import logger
 
@@ -27,7 +28,6 @@ MAX_FRUITLESS_TRIES = 3  # In a row. A try that gets further than any before it 
 TIMEOUT_SECONDS = 30.0
 RETRY_PAUSE_SECONDS = 1.0
 
-_RECORD_VERSION = 1
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
@@ -35,33 +35,37 @@ class _PassingFailure(Exception):
     """Another try may succeed."""
 
 
+class _Record(msgspec.Struct):
+    version: Literal[1]
+    url: str  # A digest, because an address may hold a token.
+    validator: str
+    total: int
+
+
+def partial_files(target: Path) -> tuple[Path, Path]:
+    """Where an unfinished download of ``target`` keeps its bytes, and its record."""
+    return target.with_name(f".{target.name}.part"), target.with_name(f".{target.name}.part.json")
+
+
 class _Partial:
     """The start of a download, and a record of which version of which file it is the start of."""
 
     def __init__(self, url: str, target: Path) -> None:
-        self.data = target.with_name(f".{target.name}.part")
-        self._record = target.with_name(f".{target.name}.part.json")
-        # A digest, because an address may hold a token.
-        self._identity = {
-            "version": _RECORD_VERSION,
-            "url": hashlib.sha256(url.encode()).hexdigest(),
-        }
+        self.data, self._record = partial_files(target)
+        self._url = hashlib.sha256(url.encode()).hexdigest()
 
     def begin(self, validator: str | None, total: int | None) -> None:
         self.discard()
         if validator and total:
-            fields = {**self._identity, "validator": validator, "total": total}
-            self._record.write_text(json.dumps(fields))
+            self._record.write_bytes(msgspec.json.encode(_Record(1, self._url, validator, total)))
 
     def resume_point(self) -> tuple[int, str, int]:
         """The bytes held, the server's validator and the full size. Zero held means start anew."""
-        try:
-            fields = json.loads(self._record.read_bytes())
-            held, total = self.data.stat().st_size, int(fields["total"])
-            if self._identity.items() <= fields.items() and held < total:
-                return held, str(fields["validator"]), total
-        except (OSError, ValueError, KeyError, TypeError):
-            pass
+        with suppress(OSError, ValueError, msgspec.DecodeError):
+            record = msgspec.json.decode(self._record.read_bytes(), type=_Record)
+            held = self.data.stat().st_size
+            if record.url == self._url and held < record.total:
+                return held, record.validator, record.total
         return 0, "", 0
 
     def discard(self) -> None:
@@ -74,22 +78,20 @@ def exclusive(target: Path) -> Iterator[None]:
     """Let one thread or process at a time make ``target``."""
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(target.with_name(f".{target.name}.lock"))
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            logger.info("Waiting for another program that is fetching %s", target)
-            lock.acquire()
-        try:
+        with sole_writer(target, required=True):  # Two downloads would append to one file.
             yield
-        finally:
-            lock.release()
     except OSError as error:
         raise DownloadError(f"Cannot write {target}: {error.strerror or error}.") from error
 
 
-def fetch(url: str, target: Path, md5sum: str | None = None, show_progress: bool = False) -> None:
-    """Download ``url`` to ``target``, whose ``exclusive`` lock the caller holds."""
+@contextmanager
+def fetched(
+    url: str, target: Path, md5sum: str | None = None, show_progress: bool = False
+) -> Iterator[Path]:
+    """Download ``url`` to a hidden file, which is removed unless the block puts it in its place.
+
+    It lies beside ``target``, whose ``exclusive`` lock the caller holds.
+    """
     if not url.lower().startswith(("http://", "https://")):
         raise DownloadError(f"Cannot download {url}: it is not an http or https address.")
     logger.info("Downloading %s", url)
@@ -111,8 +113,10 @@ def fetch(url: str, target: Path, md5sum: str | None = None, show_progress: bool
                 raise DownloadError(f"Cannot download {url}: {failure}.") from failure
             logger.info("Trying again: %s", failure)
             time.sleep(RETRY_PAUSE_SECONDS * fruitless)
-    partial.data.replace(target)
-    partial.discard()
+    try:
+        yield partial.data
+    finally:
+        partial.discard()
 
 
 def md5_of(path: Path) -> str:

@@ -55,7 +55,8 @@ class RuntimeOption(OptionFields, FastDeploySetters):
         self.trt_option.enable_fp16 = True
 
     def open_cache(self) -> Cache:
-        """The cache that ``use_cache`` and ``cache_dir`` choose."""
+        """The cache that ``use_cache``, ``cache_dir`` and ``cache_limit`` choose."""
         if not self.use_cache:
             return Cache(None)
-        return Cache(Path(self.cache_dir).expanduser() if self.cache_dir else cache_root())
+        root = Path(self.cache_dir).expanduser() if self.cache_dir else cache_root()
+        return Cache(root, self.cache_limit)

@@ -116,7 +116,7 @@ def test_a_read_only_cache_is_still_read(tmp_path, monkeypatch, caplog):
     def refuse(*arguments, **keywords):  # Permissions would not stop root.
         raise PermissionError(30, "Read-only file system")
 
-    for writer in ("tempfile.TemporaryFile", "deployrt.cache.record.write_atomically"):
+    for writer in ("pathlib.Path.mkdir", "deployrt.cache.record.write_atomically"):
         monkeypatch.setattr(writer, refuse)
     assert cache.get_or_build("engine", "k", lambda: b"new", "model") == b"plan"
     assert not caplog.records
