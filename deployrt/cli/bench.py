@@ -4,7 +4,7 @@ A frame runs from a uint8 image in host memory to a result in Python.
 --device, --backend and --use_trt narrow down the backends.
 
 example:
-  deployrt bench picodet_l_320_coco_lcnet --image photo.jpg --json
+  deployrt bench yolov8n --image photo.jpg --json
 """
 
 from __future__ import annotations

@@ -9,6 +9,8 @@ from pathlib import Path, PureWindowsPath
 from reprlib import repr as shortened
 from typing import Any
 
+import numpy as np
+
 from deployrt.configs.infer_cfg import _typed as typed
 from deployrt.configs.labels import as_labels, read_labels
 from deployrt.configs.textfiles import read_yaml
@@ -112,8 +114,8 @@ def _normalize(
     mean, std = values.triple("mean", mean), values.triple("std", std)
     if abs(factor * 255 - 1) < 1e-5:  # Files give 1/255 to six digits.
         return NormalizeImage(mean, std)
-    red, green, blue = ((m / factor, s / factor) for m, s in zip(mean, std, strict=True))
-    return NormalizeImage(*zip(red, green, blue, strict=True), is_scale=False)
+    mean, std = np.divide([mean, std], factor)
+    return NormalizeImage(mean, std, is_scale=False)
 
 
 def _quotient(scale: Any) -> float:

@@ -93,16 +93,6 @@ def _caption(names: Sequence[str], label: int, score: float, pen: Pen) -> np.nda
     return lettering.render(text, pen.font_size, pen.font_thickness)
 
 
-def __getattr__(name: str) -> Any:
-    from deployrt.results import visualize
-
-    if name == "annotate":
-        return lambda image, result, score_threshold=0: result.filter(score_threshold).plot(image)
-    if name == "vis_detection":
-        return visualize.vis_detection
-    raise AttributeError(name)
-
-
 def _colour(label: int) -> Colour:
     """A colour for each class, dark enough for white text."""
     hue = (0.6 + label * _GOLDEN_TURN) % 1

@@ -32,7 +32,8 @@ class NetworkModel(FastDeployMethods, Model[R]):
     runtime: Runtime  # The bare network.
 
     def __init__(self, spec: ModelSpec, option: RuntimeOption | None = None) -> None:
-        request = LoadRequest(spec.store, own_copy(option), Inputs(spec).ranges())
+        inputs = Inputs(spec)
+        request = LoadRequest(spec.store, own_copy(option), inputs.ranges(), inputs.sample)
         self._attach(spec, PipelineSlot(spec, Network(request)))
 
     @classmethod
@@ -105,12 +106,9 @@ class NetworkModel(FastDeployMethods, Model[R]):
     def preprocessing(self, preprocessing: Preprocessing) -> None:
         if preprocessing == self.spec.preprocessing:
             return
-        spec, slot, old = (
-            replace(self.spec, preprocessing=preprocessing),
-            self._slot,
-            self._pipeline,
-        )
-        request = replace(old.network.request, shapes=Inputs(spec).ranges())
+        spec = replace(self.spec, preprocessing=preprocessing)
+        inputs, slot, old = Inputs(spec), self._slot, self._pipeline
+        request = replace(old.network.request, shapes=inputs.ranges(), sample=inputs.sample)
         with old.network.guard:
             network = old.network.clone() if request == old.network.request else Network(request)
             self._attach(spec, PipelineSlot(spec, network))
@@ -132,6 +130,10 @@ class NetworkModel(FastDeployMethods, Model[R]):
     @property
     def pipeline(self) -> str:
         return self._pipeline.description
+
+    @property
+    def initialized(self) -> bool:
+        return self._pipeline.network.guard.usable
 
     @property
     def network_seconds(self) -> list[float] | None:

@@ -63,11 +63,6 @@ class FastDeployMethods:
         return _FASTDEPLOY_NAMES.get(family, family)
 
     @property
-    def initialized(self: Any) -> bool:
-        """True until the model is closed. A model that cannot load raises instead."""
-        return self.runtime._network.guard.usable
-
-    @property
     def preprocessor(self: _Owner) -> Any:
         """FastDeploy's view of ``preprocessing``."""
         return _view(self, "Preprocessor")

@@ -75,8 +75,10 @@ class AccuracyScorer:
             ("scored", f"{len(classes)} classes in {images.total()} images"),
             *[("not scored", ", ".join(self._unscored))] * bool(self._unscored),
         ]
-        tables = [[("class", "images", "top-1", "top-5"), *rows], totals]
-        return Scores({"top1": first, "top5": five}, classes, tuple(self._unscored), tables)
+        table: list[tuple[object, ...]] = [("class", "images", "top-1", "top-5"), *rows]
+        return Scores(
+            {"top1": first, "top5": five}, classes, tuple(self._unscored), [table, totals]
+        )
 
     def describe(self, settings: ClassSettings) -> dict[str, Any]:
         return {"conf": settings.conf_threshold, "topk": settings.topk}

@@ -11,6 +11,7 @@ from typing import Any, Generic
 import numpy as np
 
 from deployrt.errors import InputError
+from deployrt.formats.traced_batch import traced_batch
 from deployrt.results.base import R
 from deployrt.runtime.network import Network
 from deployrt.vision.pipeline.inputs import Inputs
@@ -29,10 +30,8 @@ class Pipeline(ABC, Generic[R]):
     def __init__(self, spec: ModelSpec, network: Network) -> None:
         self.spec, self.network, self.inputs = spec, network, Inputs(spec)
         self.network_seconds: list[float] | None = None
-
-    @property
-    def max_batch(self) -> int:
-        return self.network.max_batch or 1
+        most = network.max_batch or 1
+        self.max_batch = min(most, traced_batch(network.info.metadata) or most)
 
     @abstractmethod
     def accept(self, image: Any) -> Picture:
