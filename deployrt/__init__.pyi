@@ -32,9 +32,13 @@ from deployrt.option import Device as Device
 from deployrt.option import ModelFormat as ModelFormat
 from deployrt.option import RuntimeOption as RuntimeOption
 from deployrt.results.base import Result as Result
+from deployrt.results.classification import ClassifyResult as ClassifyResult
 from deployrt.results.detection import DetectionResult as DetectionResult
 from deployrt.results.visualize import vis_detection as vis_detection
 from deployrt.runtime import Runtime as Runtime
+from deployrt.vision.classification import PaddleClasModel as PaddleClasModel
+from deployrt.vision.classification import YOLOv8Cls as YOLOv8Cls
+from deployrt.vision.classification.model import Classifier as Classifier
 from deployrt.vision.detection import DETR as DETR
 from deployrt.vision.detection import PPYOLO as PPYOLO
 from deployrt.vision.detection import PPYOLOE as PPYOLOE

@@ -1,5 +1,17 @@
-"""An older path of these names, which programs or pickles use."""
+"""FastDeploy's path of its JSON helpers."""
 
-from deployrt.compat.inner.results import detection_to_json, fd_result_to_json, json_to_detection
+from deployrt.compat.inner.results import (
+    classify_to_json,
+    detection_to_json,
+    fd_result_to_json,
+    json_to_classify,
+    json_to_detection,
+)
 
-__all__ = ["detection_to_json", "fd_result_to_json", "json_to_detection"]
+__all__ = [
+    "classify_to_json",
+    "detection_to_json",
+    "fd_result_to_json",
+    "json_to_classify",
+    "json_to_detection",
+]

@@ -38,6 +38,11 @@ assert_type(deployrt.vis_detection(np.zeros((8, 8, 3), np.uint8), result), np.nd
 result.scores = [0.5]
 
 assert_type(deployrt.load("yolov8n.onnx").labels, tuple[str, ...])
+assert_type(deployrt.load("yolov8n.onnx").predict("a.jpg"), deployrt.Result)
+assert_type(deployrt.load("yolov8n.onnx", task="detect").predict("a.jpg"), DetectionResult)
+classifier = assert_type(deployrt.load("yolov8n-cls.onnx", task="classify"), deployrt.Classifier)
+assert_type(classifier.predict("a.jpg", topk=5), deployrt.ClassifyResult)
+assert_type(deployrt.PaddleClasModel("PPLCNet_x1_0").predict("a.jpg").label_ids, list[int])
 assert_type(deployrt.download_model("ppyoloe_crn_l_300e_coco"), str)
 assert_type(deployrt.export_model("yolov8n.onnx", "out.onnx"), Export)
 assert_type(deployrt.Runtime(option).num_inputs(), int)

@@ -18,3 +18,4 @@ model = deployrt.PPYOLOE("model", option)
 model.predcit("street.jpg")  # type: ignore[attr-defined]
 model.predict("street.jpg", conf=0.5)  # type: ignore[call-arg]
 print(model.predict("street.jpg").boxs)  # type: ignore[attr-defined]
+print(deployrt.YOLOv8Cls("model").predict("street.jpg").boxes)  # type: ignore[attr-defined]
