@@ -18,10 +18,13 @@ from deployrt.log import logger
 
 def say(line: str, stdout: TextIO) -> None:
     """Print a line of results without tearing a progress bar."""
-    if stdout.isatty():
-        tqdm.write(printable(line), file=stdout)
-    else:
-        print(printable(line), file=stdout, flush=True)
+    from deployrt.jobs.sinks.files import writing
+
+    with writing("to stdout"):
+        if stdout.isatty():
+            tqdm.write(printable(line), file=stdout)
+        else:
+            print(printable(line), file=stdout, flush=True)
 
 
 def print_json(record: dict[str, Any]) -> None:

@@ -42,16 +42,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from deployrt.jobs.evaluate import score_images
-    from deployrt.vision.detection.model import Detector
-    from deployrt.vision.loader import start_detector
+    from deployrt.vision.loader import model_class, start_model
 
     option = option_from(args)
     # All that can be wrong with the inputs is found before a backend spends minutes starting.
     spec = spec_from(args, option)
     settings = spec.settings_for("score", max_boxes=args.max_boxes, **keywords_from(args))
-    scorer = Detector.scorer(spec, args.annotations)
+    scorer = model_class(spec).scorer(spec, args.annotations)
     paths = scorer.images(args.images)
-    with start_detector(replace(spec, settings=settings), option) as model, progress_bars() as bars:
+    with start_model(replace(spec, settings=settings), option) as model, progress_bars() as bars:
         evaluation = score_images(model, scorer, paths, settings, progress=bars)
         chosen = model.report.chosen
     used = {"model": args.model, "backend": chosen.backend, "precision": chosen.precision}

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from deployrt.cli.common import MODEL_HELP, fraction
+from deployrt.cli.family_flags import add_family_arguments, family_keywords
 from deployrt.errors import OptionError
 from deployrt.hub.names import DEFAULT_MODEL
 from deployrt.option import RuntimeOption
@@ -27,6 +28,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, conf_help: str) -> None
         "--labels", metavar="FILE", help="the model's class names in order, one a line"
     )
     add_keyword_arguments(parser, conf_help)
+    add_family_arguments(parser)
 
 
 def add_keyword_arguments(parser: argparse.ArgumentParser, conf_help: str) -> None:
@@ -63,7 +65,7 @@ def spec_from(args: argparse.Namespace, option: RuntimeOption) -> ModelSpec:
     from deployrt.vision.loader import load_spec
 
     labels = read_labels(args.labels) if args.labels else ()
-    spec = load_spec(args.model, option)
+    spec = load_spec(args.model, option, **family_keywords(args))
     if labels and spec.labels and len(labels) != len(spec.labels):
         raise OptionError(
             f"{args.labels} has {len(labels)} names, but the model has {len(spec.labels)} classes"

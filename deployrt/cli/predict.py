@@ -90,7 +90,7 @@ def run(args: argparse.Namespace) -> int:
     from deployrt.jobs.predict import Run
     from deployrt.jobs.sinks.counts import CountsSink
     from deployrt.results.names import class_name
-    from deployrt.vision.loader import start_detector
+    from deployrt.vision.loader import start_model
 
     option = option_from(args)
     check_ray_arguments(args)
@@ -106,7 +106,7 @@ def run(args: argparse.Namespace) -> int:
         on_ray = None if args.ray is None else partial(records_from_ray, args, option, plan)
         model = None
         if plan.videos_left or (plan.images_left and not on_ray):
-            model = start_detector(replace(spec, settings=plan.settings), option)
+            model = start_model(replace(spec, settings=plan.settings), option)
             stack.enter_context(model)
         with stop_on_signal() as stop, progress_bars() as bars:
             totals = Run(plan, model, bars, stop, on_ray).write(counts=counts)
@@ -132,9 +132,8 @@ def _plan(
     from deployrt.jobs.outputs import model_files
     from deployrt.jobs.plan import Plan, find
 
-    outputs.protect(
-        [*model_files(Path(args.model).expanduser()), *map(Path, filter(None, [args.labels]))]
-    )
+    settings_files = map(Path, filter(None, [args.labels, args.model_config_file]))
+    outputs.protect([*model_files(Path(args.model).expanduser()), *settings_files])
     spec, words, classes = None, args.sources, args.classes
     if classes:  # Only the model knows which of these words are classes.
         spec = spec_from(args, option)

@@ -20,6 +20,7 @@ from deployrt.cli.common import (
     positive_int,
 )
 from deployrt.cli.console import print_json, print_table, progress_bars
+from deployrt.cli.family_flags import add_family_arguments, family_keywords
 from deployrt.cli.models import add_keyword_arguments, keywords_from
 from deployrt.enums import Device
 from deployrt.errors import NoBackendError
@@ -65,6 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--box-tolerance", type=_above_zero, metavar="PIXELS", help="instead of the default"
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    add_family_arguments(parser)
     add_runtime_arguments(parser)
 
 
@@ -76,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
     if args.fp16 and args.device is None:
         args.device = (Device.GPU, 0)
     option = option_from(args)
-    spec, keywords = load_spec(args.model, option), keywords_from(args)
+    spec, keywords = load_spec(args.model, option, **family_keywords(args)), keywords_from(args)
     spec.refuse_unknown(keywords)
     with progress_bars() as bars:
         found = verify_backends(

@@ -24,7 +24,7 @@ from deployrt.media.images import to_bgr
 from deployrt.media.items import Item
 from deployrt.option import RuntimeOption
 from deployrt.results.agreement import TOLERANCES, Agreement, Findings, Tolerance
-from deployrt.vision.loader import load_spec, start_detector
+from deployrt.vision.loader import load_spec, start_model
 from deployrt.vision.model import Model
 from deployrt.vision.pipeline.spec import ModelSpec
 from deployrt.vision.prefetch import run_items
@@ -205,7 +205,7 @@ class _Trial:
                             raise record.error
                         yield record.result
 
-        with start_detector(self._spec, option) as model:
+        with start_model(self._spec, option) as model:
             chosen = model.report.chosen
             both = results(model, (self._spec.settings, self._loose))
             found = list(

@@ -8,6 +8,7 @@ import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -104,7 +105,7 @@ def _search(word: str, problems: list[InputError]) -> Iterator[Source]:
         for path in _walk(match, problems) if match.is_dir() else [match]:
             if path.suffix.lower() not in MEDIA_SUFFIXES:
                 continue
-            if os.path.exists(path) and not os.path.isfile(path):
+            if not os.path.isfile(path) and os.path.exists(path):
                 problems.append(InputError(f"{path} is a pipe, socket or device, not a file."))
             else:
                 inside = (part for part in path.relative_to(root).parts if part != "..")
@@ -133,14 +134,15 @@ def _each_once(sources: Sequence[Source]) -> list[Source]:
     there. They all count, with a warning.
     """
     entries: dict[object, tuple[Source, FileId | None, bool]] = {}
+    folder_id = cache(lambda name: tuple(file_ids([Path(name)])))
     for source in sources:
         path = source.path
-        key: object = os.path.abspath(path)
+        key: object = path
         file, is_link = None, False
         with suppress(OSError):  # Reading it will say what is wrong.
             own = path.lstat()
             is_link = stat.S_ISLNK(own.st_mode)
-            key = (*file_ids([path.parent]), own.st_ino, path.name.casefold())
+            key = (folder_id(os.path.dirname(path)), own.st_ino, path.name.casefold())
             status = path.stat() if is_link else own
             file = (status.st_dev, status.st_ino) if status.st_ino else None
         entries.setdefault(key, (source, file, is_link))

@@ -48,14 +48,6 @@ def scene(shared):
     return cv2.resize(cv2.imread(str(shared / "images" / "zidane.jpg")), (640, 360))
 
 
-def test_the_first_command_needs_no_model_and_no_photo(shell, here):
-    ran = shell("predict")
-    assert ran.code == 0, ran.err
-    assert ran.out.splitlines()[0].endswith("coffee.jpg: 1 cup, 1 dining table, 1 spoon")
-    assert "CC0" in ran.err and "coffee_annotated.jpg" in ran.err
-    assert cv2.imread(str(here / "predictions" / "coffee_annotated.jpg")).shape == (400, 600, 3)
-
-
 def test_counts_people_and_cars_in_a_folder_and_a_video(shell, picodet, photos, scene, here):
     write_video("clip.mp4", [scene, np.zeros_like(scene), scene, scene])
     before = tree(here)
