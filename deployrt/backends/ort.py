@@ -15,8 +15,10 @@ import numpy as np
 
 from deployrt.backends.base import Binding, DeviceSession, LoadRequest, Session
 from deployrt.cores import backend_threads
+from deployrt.cuda.cards import find_card
 from deployrt.cuda.devices import optional_driver
 from deployrt.cuda.driver import Driver, Stream
+from deployrt.cuda.installs import cure_for, fitting_cures, fitting_install
 from deployrt.errors import BackendError
 from deployrt.extras import install_hint, require
 from deployrt.formats.source import NetworkInfo
@@ -27,29 +29,45 @@ _CUDA = "CUDAExecutionProvider"
 _FATAL_ONLY = 4  # Errors also arrive as exceptions, and its own log goes straight to stderr.
 
 
-def _import(gpu: bool) -> Any:
-    ort = require("onnxruntime", "onnxruntime-gpu" if gpu else "onnxruntime")
-    ort.disable_telemetry_events()
-    if gpu and _CUDA not in ort.get_available_providers():
+def _import() -> Any:
+    with fitting_cures(None, "onnxruntime"):
+        return _quiet(require("onnxruntime", "onnxruntime"))
+
+
+def _import_for_gpu() -> Any:
+    ort = _quiet(require("onnxruntime", "onnxruntime-gpu"))
+    if _CUDA not in ort.get_available_providers():
         raise BackendError(
-            "The installed onnxruntime is built for the CPU only",
-            f"Uninstall it. {install_hint('onnxruntime-gpu')}",
+            "The installed onnxruntime is built for the CPU only", install_hint("onnxruntime-gpu")
         )
     return ort
 
 
+def _quiet(ort: Any) -> Any:
+    ort.disable_telemetry_events()
+    return ort
+
+
 def probe(gpu: bool) -> str:
-    version = str(_import(gpu).__version__)
-    if gpu:
+    if not gpu:
+        return str(_import().__version__)
+    with fitting_install("onnxruntime-gpu"):
+        version = str(_import_for_gpu().__version__)
         optional_driver(0, "auto")
     return version
 
 
 def load(request: LoadRequest, gpu: bool) -> Session:
-    ort, option, info = _import(gpu), request.option, request.store.info
-    if not gpu:
-        return OrtSession(ort, _create(ort, request, False, "CPUExecutionProvider", {}), info)
+    if gpu:
+        with fitting_install("onnxruntime-gpu", request.option.device_id):
+            return _load_on_gpu(_import_for_gpu(), request)
+    ort = _import()
+    inner = _create(ort, request, False, "CPUExecutionProvider", {})
+    return OrtSession(ort, inner, request.store.info)
 
+
+def _load_on_gpu(ort: Any, request: LoadRequest) -> Session:
+    option, info = request.option, request.store.info
     driver = optional_driver(option.device_id, option.cuda_driver)
     half = option.ort_option.enable_fp16
     settings = {"device_id": str(option.device_id), "use_tf32": "0"}
@@ -57,7 +75,7 @@ def load(request: LoadRequest, gpu: bool) -> Session:
         session = OrtSession(ort, _create_on_gpu(ort, request, half, settings), info)
         warn_once(
             "Without cuda-bindings or pycuda, preprocessing and NMS run on the CPU, which is "
-            f"slower. {install_hint('cuda')}"
+            f"slower. {cure_for(find_card(option.device_id), 'cuda')}"
         )
     else:
         with driver:

@@ -9,13 +9,18 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from importlib import metadata
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from deployrt import __version__
 from deployrt.cli.common import ExitCode
 from deployrt.cli.console import print_json, print_table, readable_size
-from deployrt.errors import BackendError
+from deployrt.cores import usable_cores
+from deployrt.cuda.cards import find_card, list_cards
+from deployrt.cuda.driver import GpuInfo
+from deployrt.cuda.installs import GPU_EXTRAS, cure_for, fitting_install, misfits
+from deployrt.cuda.wheels import installed_wheels, version_of
+from deployrt.errors import BackendError, OptionError
 from deployrt.extras import install_hint, require
 from deployrt.option import Backend
 
@@ -31,6 +36,9 @@ _RIVALS = (
         *("opencv-contrib-python", "opencv-contrib-python-headless"),
     ),
     ("paddlepaddle", "paddlepaddle-gpu"),
+    ("nvidia-cudnn-cu12", "nvidia-cudnn-cu13"),
+    ("tensorrt-cu12", "tensorrt-cu13"),
+    ("tensorrt-rtx-cu12", "tensorrt-rtx-cu13"),
 )
 _PROBE = (
     "import sys; sys.path[:] = sys.argv[2:]; "
@@ -53,10 +61,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from deployrt.chain import CANDIDATES
 
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(min(2, usable_cores())) as pool:
         backends = list(pool.map(_probe_apart, CANDIDATES))
+    gpus, about_gpus = _gpus()
     sections = {
-        "system": [*_system(), *_gpus(), _kernels(), _cache(), *_clashes()],
+        "system": [*_system(), *about_gpus, _kernels(), _cache(), *_clashes()],
+        "wheels": list(_wheels(gpus)),
         "backends": backends,
         "extras": list(_extras()),
     }
@@ -74,7 +84,8 @@ def print_probe(name: str) -> None:
 
     candidate = CANDIDATES[name]
     try:
-        finding = Finding(name, True, candidate.probe())
+        with fitting_install(candidate.extra) if candidate.extra in GPU_EXTRAS else nullcontext():
+            finding = Finding(name, True, candidate.probe())
         if candidate.backend == Backend.PDINFER:  # Its probe only reads the package's version.
             require("paddle.inference", candidate.extra)
     except BackendError as error:
@@ -101,30 +112,53 @@ def _probe_apart(name: str) -> Finding:
             return Finding(*json.loads(probe.stdout.partition(_MARK)[2].splitlines()[0]))
         last_words = probe.stderr.strip().rpartition("\n")[2]
         reason = f"Loading it ended Python with status {probe.returncode}. {last_words}".strip()
-    return Finding(name, False, reason, install_hint(CANDIDATES[name].extra))
+    extra = CANDIDATES[name].extra
+    cure = cure_for(find_card(0), extra) if extra else install_hint(None)
+    return Finding(name, False, reason, cure)
 
 
 def _system() -> Iterator[Finding]:
     yield Finding("deployrt", True, __version__)
     yield Finding("Python", True, f"{platform.python_version()} on {platform.platform()}")
+    yield Finding("cores", True, f"{usable_cores()} usable")
 
 
-def _gpus() -> list[Finding]:
+def _gpus() -> tuple[list[GpuInfo], list[Finding]]:
     from deployrt.cuda.devices import list_gpus
 
     try:
         gpus = list_gpus()
     except BackendError as error:
-        return [Finding("GPU", False, error.reason, error.cure)]
-    return [
-        Finding(
-            f"GPU {gpu.index}",
-            True,
-            f"{gpu.name}, {readable_size(gpu.memory)}, compute capability "
-            f"{gpu.capability[0]}.{gpu.capability[1]}, driver for CUDA {gpu.driver_version}",
-        )
-        for gpu in gpus
-    ] or [Finding("GPU", False, "The driver sees no GPU", "Check CUDA_VISIBLE_DEVICES.")]
+        # Before any GPU package is installed, the card decides which ones to name.
+        gpus = list_cards()
+        if gpus and (not version_of("cuda-bindings") or misfits("cuda", gpus[0])):
+            return gpus, [_judge(gpu, lacking=("cuda",)) for gpu in gpus]
+        return gpus, [Finding("GPU", False, error.reason, error.cure)]
+    none = Finding("GPU", False, "The driver sees no GPU", "Check CUDA_VISIBLE_DEVICES.")
+    return gpus, [_judge(gpu) for gpu in gpus] or [none]
+
+
+def _judge(gpu: GpuInfo, lacking: tuple[str, ...] = ()) -> Finding:
+    detail = (
+        f"{gpu.name}, {readable_size(gpu.memory)}, compute capability "
+        f"{gpu.capability[0]}.{gpu.capability[1]}, driver for CUDA {gpu.driver_version}"
+    )
+    unfit = [extra for extra in GPU_EXTRAS if misfits(extra, gpu)]
+    if unfit:
+        detail += ". Some installed wheels cannot use it"
+    elif lacking:
+        detail += ". cuda-bindings is not installed"
+    cure = cure_for(gpu, *lacking, *unfit)
+    return Finding(f"GPU {gpu.index}", not (unfit or lacking), detail, cure)
+
+
+def _wheels(gpus: list[GpuInfo]) -> Iterator[Finding]:
+    """Each installed GPU package against every card. The card's own finding has the cure."""
+    for extra in GPU_EXTRAS if gpus else ():
+        for wheel in installed_wheels(extra):
+            reasons = dict.fromkeys(filter(None, map(wheel.misfit, gpus)))
+            built = f"{wheel.version}, for CUDA {wheel.cuda}" if wheel.cuda else wheel.version
+            yield Finding(wheel.name, not reasons, "; ".join(reasons) or built)
 
 
 def _kernels() -> Finding:
@@ -139,7 +173,10 @@ def _kernels() -> Finding:
 def _cache() -> Finding:
     from deployrt.cache import Cache, cache_root
 
-    cache = Cache(cache_root())
+    try:
+        cache = Cache(cache_root())
+    except OptionError as error:
+        return Finding("cache", False, str(error), "Correct it, or unset it.")
     if problem := cache.problem():
         cure = "Set DEPLOYRT_CACHE_DIR to a writable folder."
         return Finding("cache", False, f"{cache.root} is not writable: {problem}", cure)
@@ -150,7 +187,7 @@ def _cache() -> Finding:
 
 def _clashes() -> Iterator[Finding]:
     for rivals in _RIVALS:
-        installed = [name for name in rivals if _version_of(name)]
+        installed = [name for name in rivals if version_of(name)]
         if len(installed) > 1:
             cure = f"Run pip uninstall {' '.join(installed)}, then install one of them."
             yield Finding(
@@ -160,21 +197,15 @@ def _clashes() -> Iterator[Finding]:
 
 def _extras() -> Iterator[Finding]:
     for extra, packages in _TOOLS.items():
-        if missing := [name for name in packages if not _version_of(name)]:
+        if missing := [name for name in packages if not version_of(name)]:
             yield Finding(extra, False, f"needs {' and '.join(missing)}", install_hint(extra))
         else:
-            yield Finding(extra, True, ", ".join(f"{n} {_version_of(n)}" for n in packages))
-
-
-def _version_of(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
+            yield Finding(extra, True, ", ".join(f"{n} {version_of(n)}" for n in packages))
 
 
 def _rows(title: str, findings: list[Finding]) -> Iterator[tuple[str, str, str]]:
-    yield title, "", ""
+    if findings:
+        yield title, "", ""
     for finding in findings:
         yield f"  {finding.name}", "ok" if finding.ok else "no", " ".join(finding.detail.split())
         if finding.cure:
