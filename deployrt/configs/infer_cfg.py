@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass, field
 from reprlib import repr as shortened
 from typing import Any
 
 from deployrt.configs.labels import as_labels
 from deployrt.configs.static_steps import is_static, modernised
-from deployrt.configs.textfiles import read_yaml
+from deployrt.configs.textfiles import read_yaml, typed
 from deployrt.errors import ModelError, OptionError
 from deployrt.ops.image import values
 from deployrt.ops.image.preprocessing import Preprocessing
@@ -30,11 +29,6 @@ _STEP_NAMES = {
 }
 # Exported along with a step, but used in training only.
 _TRAINING_SETTINGS = {"WarpAffine": ("scale", "shift", "down_ratio")}
-_WORDS = {
-    **dict.fromkeys(("true", "yes", "on"), True),
-    **dict.fromkeys(("false", "no", "off"), False),
-    **dict.fromkeys(("", "null", "~")),
-}
 
 
 @dataclass(frozen=True)
@@ -64,8 +58,8 @@ def read_infer_cfg(path: str | os.PathLike[str]) -> InferConfig:
             "deployrt.Runtime runs it as a bare network."
         )
     names = document.pop("label_list", "")
-    labels = () if _typed(names) is None else as_labels(names, path)
-    settings = _typed(document)
+    labels = () if typed(names) is None else as_labels(names, path)
+    settings = typed(document)
     try:
         return InferConfig(
             arch=str(_of_type(settings, "arch", str, "")),
@@ -118,17 +112,3 @@ def _of_type(settings: dict[str, Any], key: str, kind: type, default: Any) -> An
         wanted = {"str": "a name", "list": "a list", "dict": "a mapping"}[kind.__name__]
         raise OptionError(f"{key} must be {wanted}, not {shortened(value)}")
     return value
-
-
-def _typed(value: Any) -> Any:
-    """Turn text into numbers and flags. A key with no value counts as absent."""
-    if isinstance(value, dict):
-        typed = {key: _typed(item) for key, item in value.items()}
-        return {key: item for key, item in typed.items() if item is not None}
-    if isinstance(value, list):
-        return [_typed(item) for item in value]
-    if len(value) <= 100:
-        for number in (int, float):
-            with suppress(ValueError):
-                return number(value)
-    return _WORDS.get(value.lower(), value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import yaml
@@ -13,6 +14,12 @@ from deployrt.errors import ModelError
 MAX_BYTES = 8 * 2**20  # 21,000 class names take under 1 MB.
 MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 250_000  # With every alias written out.
+
+_WORDS = {
+    **dict.fromkeys(("true", "yes", "on"), True),
+    **dict.fromkeys(("false", "no", "off"), False),
+    **dict.fromkeys(("", "null", "~")),
+}
 
 _SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -63,6 +70,20 @@ def read_yaml(path: str | os.PathLike[str]) -> Any:
     if len(documents) != 1:
         raise ModelError(f"{path} must hold one YAML document, but holds {len(documents)}")
     return documents[0]
+
+
+def typed(value: Any) -> Any:
+    """Turn text into numbers and flags. A key with no value counts as absent."""
+    if isinstance(value, dict):
+        items = {key: typed(item) for key, item in value.items()}
+        return {key: item for key, item in items.items() if item is not None}
+    if isinstance(value, list):
+        return [typed(item) for item in value]
+    if len(value) <= 100:
+        for number in (int, float):
+            with suppress(ValueError):
+                return number(value)
+    return _WORDS.get(value.lower(), value)
 
 
 def _position(text: str, mark: Any) -> str:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16, which safetensors then reads.
+import ml_dtypes
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError, deserialize
 
 from deployrt.errors import ModelError
 from deployrt.formats.source import check_model_file
@@ -15,6 +15,7 @@ from deployrt.formats.weights import Weights
 
 MAX_WEIGHT_BYTES = 1 << 30  # DETR with ResNet-101 has 240 MB, and FP16 doubles on loading.
 
+_DTYPES = {"F32": "<f4", "F16": "<f2", "BF16": ml_dtypes.bfloat16, "F64": "<f8"}
 _RENAMES = (
     (r"^model\.", ""),
     (r"^backbone\.(conv_encoder\.)?model\.(_backbone\.)?", "backbone."),
@@ -35,19 +36,23 @@ def read_checkpoint(path: Path) -> Weights:
     check_model_file(path)
     if path.stat().st_size > MAX_WEIGHT_BYTES:
         raise ModelError(f"{path} is larger than the limit of {MAX_WEIGHT_BYTES} bytes for DETR")
-    tensors = {}
     try:
-        with safe_open(path, "np") as file:
-            for key in file.keys():  # noqa: SIM118  It is not a mapping.
-                if key.endswith(".num_batches_tracked"):
-                    continue
-                if (dtype := file.get_slice(key).get_dtype()) not in ("F32", "F16", "BF16", "F64"):
-                    raise ModelError(f"{path}: {key} is {dtype}. Quantised DETR is not supported.")
-                tensors[_usual_name(key)] = file.get_tensor(key).astype(np.float32, copy=False)
+        # Not safe_open, which maps the file: overwriting it would then kill the process.
+        stored = sorted(deserialize(path.read_bytes()), key=lambda entry: entry[0])
     except (SafetensorError, OSError) as error:
         raise ModelError(
             f"{path} is not a safetensors file, or is cut short ({error}). Copy it again."
         ) from error
+    tensors = {}
+    for key, tensor in stored:
+        if key.endswith(".num_batches_tracked"):
+            continue
+        if tensor["dtype"] not in _DTYPES:
+            raise ModelError(
+                f"{path}: {key} is {tensor['dtype']}. Quantised DETR is not supported."
+            )
+        values = np.frombuffer(tensor["data"], _DTYPES[tensor["dtype"]]).reshape(tensor["shape"])
+        tensors[_usual_name(key)] = values.astype(np.float32, copy=False)
     return Weights(tensors, str(path), "DETR")
 
 

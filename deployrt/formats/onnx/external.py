@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 import os
 import re
 from pathlib import Path
@@ -12,14 +11,23 @@ from deployrt.errors import ModelError
 # How protobuf spells the pair {key: "location", value: ...}, up to the value's one or two length
 # bytes. Searching for it spares a warm start the import of onnx and the parse.
 _LOCATION = re.compile(rb"\x0a\x08location\x12([\x80-\xff]?)([\x00-\x7f])")
+_LONGEST_ENTRY = 13 + (1 << 14)
+_BLOCK_BYTES = 1 << 20
 
 
 def find_external_files(model: Path) -> list[Path]:
     """The files that ``model`` refers to and may read. Loading reports any others."""
-    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        locations = {
-            data[match.end() : match.end() + _length(match)] for match in _LOCATION.finditer(data)
-        }
+    locations, data = set(), b""
+    try:
+        # Read, not mapped: a mapped file that someone overwrites kills the process.
+        with model.open("rb") as file:
+            while block := file.read(_BLOCK_BYTES):
+                data = data[-_LONGEST_ENTRY:] + block
+                for match in _LOCATION.finditer(data):
+                    if (end := match.end() + _length(match)) <= len(data):
+                        locations.add(data[match.end() : end])
+    except OSError as error:
+        raise ModelError(f"Cannot read {model}: {error.strerror}") from error
     files = []
     for location in sorted(locations):
         try:

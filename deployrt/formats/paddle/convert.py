@@ -28,7 +28,8 @@ _CONVERSION_FAULTS = (
 
 def convert(program: Program, weights: Mapping[str, np.ndarray], file: str) -> ir.Model:
     """The weights are not copied. Raises ``UnsupportedModelError`` with the reason."""
-    unknown = sorted({op.type for op in program.live_operators()} - CONVERTERS.keys())
+    types = program.inner_types.union(op.type for op in program.live_operators())
+    unknown = sorted(types - CONVERTERS.keys())
     if unknown:
         raise UnsupportedModelError(
             f"{file} uses operators that deployrt cannot convert: {', '.join(unknown)}"

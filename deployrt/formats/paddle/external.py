@@ -18,9 +18,11 @@ from deployrt.extras import install_hint
 from deployrt.formats.paddle.builder import OPSET
 from deployrt.formats.paddle.nms_cut import NMS_TYPES
 from deployrt.formats.paddle.program import Program
+from deployrt.formats.paddle.versions import version_gap
 from deployrt.log import logger
 
 MAX_CONVERSION_SECONDS = 900
+_CAUSE = re.compile(r"error|unsupported|what\(\):", re.IGNORECASE)
 # The default optimize_tool installs packages.
 _SCRIPT = f"""
 import sys, paddle2onnx
@@ -61,7 +63,8 @@ def convert_with_paddle2onnx(
         raise failure(f"paddle2onnx did not finish in {MAX_CONVERSION_SECONDS} s.") from error
     # It may also report success and leave an empty file.
     if process.returncode != 0 or not result.is_file() or result.stat().st_size == 0:
-        raise failure(f"paddle2onnx failed too: {_complaint(process)}")
+        gap = version_gap(network)
+        raise failure(f"paddle2onnx failed too: {_complaint(process)}. {gap}".rstrip())
     model = ir.load(result)
     ir.external_data.load_to_model(model)
     if not _adopt_interface(model.graph, network):
@@ -71,8 +74,11 @@ def convert_with_paddle2onnx(
 
 def _complaint(process: subprocess.CompletedProcess[bytes]) -> str:
     text = re.sub(r"\x1b\[[0-9;]*m", "", process.stdout.decode(errors="replace"))
-    errors = [line.strip() for line in text.splitlines() if "error" in line.lower()]
-    return " ".join(errors[-2:])[:400] or f"it ended with status {process.returncode}"
+    # After an abort Paddle prints a stack and a summary, which say only that it was aborted.
+    before_abort = re.split(r"C\+\+ Traceback|Error Message Summary", text)[0]
+    lines = (before_abort if "is detected by the operating system" in text else text).splitlines()
+    causes = [line.strip() for line in lines if _CAUSE.search(line)]
+    return " ".join(causes[-2:])[:400].rstrip(".") or f"it ended with status {process.returncode}"
 
 
 def _adopt_interface(graph: ir.Graph, network: Program) -> bool:

@@ -33,6 +33,7 @@ def read(data: bytes) -> Program:
         outputs=tuple(Output(name, name) for name in dict.fromkeys(fetched)),
         weights=tuple(sorted(variable.name for variable in dense if variable.persistable)),
         has_control_flow=len(blocks) > 1,
+        inner_types=frozenset(_text(op.type) for block in blocks[1:] for op in block.operators),
     )
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
-from deployrt.formats.paddle.pir_names import signature
+from deployrt.formats.paddle.pir_names import Signature, signature
 from deployrt.formats.paddle.program import Operator, Output, Program
 from deployrt.tensors import TensorSpec
 
@@ -68,6 +69,7 @@ class _Reader:
         if not isinstance(document, dict) or document.get("base_code", {}).get("magic") != "pir":
             raise ValueError("it is JSON of another kind")
         self.entries: list[Any] = document["program"]["regions"][0]["blocks"][0]["ops"]
+        self._version = document["base_code"].get("version")
         self.ids: dict[str, int] = {}  # Of a value that is this variable alone.
         self._variables: dict[int, list[str]] = {0: []}  # 0 stands for an input left out.
         self._tensors: dict[str, TensorSpec] = {}
@@ -102,6 +104,8 @@ class _Reader:
             outputs=tuple(Output(name, variable) for _, name, variable in sorted(outputs)),
             weights=tuple(sorted(weights)),
             has_control_flow=any(entry.get("regions") for entry in self.entries),
+            inner_types=frozenset(_inner_types(self.entries)),
+            format_version=self._version if type(self._version) is int else None,
         )
 
     def _alias(self, result: Any, names: list[str]) -> None:
@@ -126,6 +130,19 @@ class _Reader:
         return list(members)
 
 
+def _inner_types(entries: list[Any]) -> Iterator[str]:
+    for region in (region for entry in entries for region in entry.get("regions", ())):
+        for block in region["blocks"]:
+            # Dialect 1 computes. The others only pass values on.
+            kinds = (entry["#"] for entry in block["ops"])
+            yield from (_signature(kind).type for kind in kinds if kind.startswith("1."))
+            yield from _inner_types(block["ops"])
+
+
+def _signature(kind: str) -> Signature:
+    return signature(kind.partition(".")[2].removesuffix("_"))
+
+
 def _operator(
     kind: str,
     operands: list[list[str]],
@@ -133,7 +150,7 @@ def _operator(
     attributes: dict[str, Any],
     position: int,
 ) -> Operator:
-    known = signature(kind.partition(".")[2].removesuffix("_"))
+    known = _signature(kind)
 
     def slots(names: tuple[str, ...], values: list[list[str]]) -> dict[str, list[str]]:
         return {

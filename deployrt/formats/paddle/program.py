@@ -45,6 +45,8 @@ class Program:
     outputs: tuple[Output, ...]
     weights: tuple[str, ...]  # In the order of the combined weights file.
     has_control_flow: bool = False
+    inner_types: frozenset[str] = frozenset()  # Of the operators inside its branches and loops.
+    format_version: int | None = None  # Of the JSON format.
 
     def input_specs(self) -> tuple[TensorSpec, ...]:
         return tuple(self.tensors[name] for name in self.inputs)

@@ -96,10 +96,10 @@ class PaddleSource(ModelSource):
     def as_files(self) -> Iterator[PaddleFiles]:
         """Checked files for Paddle's own tools, which last until the block ends."""
         from deployrt.formats.paddle.nms_cut import cut_nms
-        from deployrt.formats.paddle.weights import map_weights
+        from deployrt.formats.paddle.weights import read_weights
 
         file = self._read()
-        map_weights(file.program, self._weights, self.name)
+        read_weights(file.program, self._weights, self.name)
         network = cut_nms(file.program, self.name).network
         with tempfile.TemporaryDirectory(prefix="deployrt-") as folder:
             program_file = Path(folder, "model" + file.suffix)
@@ -113,9 +113,9 @@ class PaddleSource(ModelSource):
 
     def _convert(self, network: Program) -> ir.Model:
         from deployrt.formats.paddle.convert import convert
-        from deployrt.formats.paddle.weights import map_weights
+        from deployrt.formats.paddle.weights import read_weights
 
-        return convert(network, map_weights(network, self._weights, self.name), self.name)
+        return convert(network, read_weights(network, self._weights, self.name), self.name)
 
     def _convert_externally(self, our_reason: str) -> ir.Model:
         from deployrt.formats.paddle.external import convert_with_paddle2onnx

@@ -1,14 +1,17 @@
-"""Paddle's weight files, mapped into memory and checked against the program.
+"""Paddle's weight files, checked against the program.
 
 A combined file is the records of all weights in the order of their names, without the names.
+Files are read and never mapped: a mapped file that someone overwrites kills the process.
 """
 
 from __future__ import annotations
 
+import io
 import math
-import mmap
 import struct
+from collections.abc import Set
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -23,19 +26,27 @@ _MAX_HEADER_BYTES = 256
 _MAX_SEQUENCE_LEVELS = 8
 
 
-def map_weights(program: Program, weights: Path | bytes, model: str) -> dict[str, np.ndarray]:
-    """Read-only views of the weights. ``model`` names the program in messages."""
+def read_weights(program: Program, weights: Path | bytes, model: str) -> dict[str, np.ndarray]:
+    """``model`` names the program in messages."""
     if not program.weights:
         return {}
     specs = [program.tensors[name] for name in program.weights]
+    # Quantisation changes the types and shapes of these, and leaves their declarations alone.
+    quantisers = (operator for operator in program.operators if "quantize" in operator.type)
+    loose = {name for operator in quantisers for name in operator.reads()}
     if isinstance(weights, bytes):
-        return _Records(weights, "the weights buffer", model).read_all(specs)
-    if not weights.is_dir():
-        return _Records(_map(weights), str(weights), model).read_all(specs)
+        return _Records(io.BytesIO(weights), "the weights buffer", model, loose).read_all(specs)
+    parts = [(weights, specs)]
+    if weights.is_dir():
+        parts = list(zip(variable_files(program, weights), ([s] for s in specs), strict=True))
     arrays: dict[str, np.ndarray] = {}
-    for spec, file in zip(specs, variable_files(program, weights), strict=True):
-        check_model_file(file)  # Read, not mapped: each mapping would hold a file descriptor.
-        arrays |= _Records(file.read_bytes(), str(file), model).read_all([spec])
+    for file, its_specs in parts:
+        check_model_file(file)
+        try:
+            with file.open("rb") as stream:
+                arrays |= _Records(stream, str(file), model, loose).read_all(its_specs)
+        except OSError as error:
+            raise ModelError(f"Cannot read {file}: {error.strerror}") from error
     return arrays
 
 
@@ -47,23 +58,16 @@ def variable_files(program: Program, folder: Path) -> list[Path]:
     return [folder / name for name in program.weights]
 
 
-def _map(file: Path) -> mmap.mmap:
-    check_model_file(file)
-    try:
-        with file.open("rb") as stream:
-            return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-    except OSError as error:
-        raise ModelError(f"Cannot map {file} into memory: {error.strerror}") from error
-
-
 class _Records:
-    def __init__(self, data: bytes | mmap.mmap, name: str, model: str) -> None:
-        self._data, self._name, self._model = data, name, model
-        self._offset = 0
+    def __init__(self, stream: BinaryIO, name: str, model: str, loose: Set[str]) -> None:
+        self._stream, self._name, self._model, self._loose = stream, name, model, loose
+        self._start = stream.read(1)
+        self._size = stream.seek(0, io.SEEK_END)
+        stream.seek(0)
 
     def read_all(self, specs: list[TensorSpec]) -> dict[str, np.ndarray]:
         arrays = {spec.name: self._read(spec) for spec in specs}
-        if left := len(self._data) - self._offset:
+        if left := self._size - self._stream.tell():
             raise self._mismatch(f"{left:,} bytes are left after the last weight")
         return arrays
 
@@ -73,47 +77,50 @@ class _Records:
             size >= 0 and wanted in (size, -1)
             for size, wanted in zip(shape, spec.shape, strict=True)
         )
-        if not fits or dtype_name != spec.dtype:
+        dtypes = [spec.dtype]
+        if spec.name in self._loose:
+            dtypes.append("int8")
+            fits |= min(shape, default=1) > 0 and math.prod(shape) == math.prod(spec.shape)
+        if not fits or dtype_name not in dtypes:
             raise self._mismatch(
                 f"{spec.name!r} should be {spec.dtype} {list(spec.shape)}, "
                 f"but is {dtype_name} {list(shape)}"
             )
         dtype = np.dtype("uint16" if dtype_name == "bfloat16" else dtype_name)
-        count = math.prod(shape)
-        start = self._skip(count * dtype.itemsize, spec.name)
-        return np.frombuffer(self._data, dtype, count, start).reshape(shape)
+        data = self._take(math.prod(shape) * dtype.itemsize, spec.name)
+        return np.frombuffer(data, dtype).reshape(spec.shape if spec.is_static else shape)
 
     def _header(self, weight: str) -> tuple[str, tuple[int, ...]]:
         version, levels = self._unpack("<IQ", weight)
         if version != 0 or levels > _MAX_SEQUENCE_LEVELS:
             raise self._not_a_record(weight)
         for _ in range(levels):
-            self._skip(self._unpack("<Q", weight)[0], weight)
+            self._take(self._unpack("<Q", weight)[0], weight)
         version, size = self._unpack("<II", weight)
         if version != 0 or not 0 < size <= _MAX_HEADER_BYTES:
             raise self._not_a_record(weight)
-        start = self._skip(size, weight)
         header = new_message("Tensor")
         try:
-            header.ParseFromString(self._data[start : start + size])
+            header.ParseFromString(self._take(size, weight))
         except DecodeError as error:
             raise self._not_a_record(weight) from error
         return DTYPES.get(header.dtype, "of an unknown type"), tuple(header.shape)
 
     def _unpack(self, layout: str, weight: str) -> tuple[int, ...]:
-        return struct.unpack_from(layout, self._data, self._skip(struct.calcsize(layout), weight))
+        return struct.unpack(layout, self._take(struct.calcsize(layout), weight))
 
-    def _skip(self, size: int, weight: str) -> int:
-        start, self._offset = self._offset, self._offset + size
-        if self._offset > len(self._data):
+    def _take(self, size: int, weight: str) -> bytes:
+        data = self._stream.read(size) if size <= self._size - self._stream.tell() else b""
+        if len(data) < size:
             raise ModelError(
-                f"{self._name} is cut short: it ends at byte {len(self._data):,}, before the end "
-                f"of the weight {weight!r} of {self._model}. Copy or download it again."
+                f"{self._name} is cut short: it ends at byte {self._stream.seek(0, io.SEEK_END):,}"
+                f", before the end of the weight {weight!r} of {self._model}. "
+                "Copy or download it again."
             )
-        return start
+        return data
 
     def _not_a_record(self, weight: str) -> ModelError:
-        if self._data[:1] == b"\x80":
+        if self._start == b"\x80":
             return ModelError(
                 f"{self._name} is a training checkpoint, not inference weights. "
                 "Export the model, and give the .pdiparams file."

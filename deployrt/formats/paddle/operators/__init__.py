@@ -7,6 +7,7 @@ from deployrt.formats.paddle.operators import (
     indexing,
     layers,
     layout,
+    quantisation,
     resize,
     yolo,
 )
@@ -21,6 +22,7 @@ __all__ = [
     "indexing",
     "layers",
     "layout",
+    "quantisation",
     "resize",
     "yolo",
 ]
