@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from reprlib import repr as shortened
 from typing import Any
@@ -48,6 +49,7 @@ def read_infer_cfg(path: str | os.PathLike[str]) -> InferConfig:
     """Read and check the file. Every fault is a ModelError that names it."""
     document = read_yaml(path)
     if not isinstance(document, dict) or "Preprocess" not in document:
+        _refuse_paddlex_task(document, path)
         raise ModelError(
             f"{path} has no Preprocess section, so it is not an infer_cfg.yml. "
             "Use the file that PaddleDetection exported beside the model."
@@ -75,6 +77,17 @@ def read_infer_cfg(path: str | os.PathLike[str]) -> InferConfig:
         )
     except OptionError as error:
         raise ModelError(f"{path}: {error}") from None
+
+
+def _refuse_paddlex_task(document: Any, path: str | os.PathLike[str]) -> None:
+    """PaddleX gives the files of all its tasks the same names."""
+    with suppress(KeyError, TypeError):
+        name = shortened(document["Global"]["model_name"])
+        raise ModelError(
+            f"{path} has no Preprocess section: it describes PaddleX's {name}, which is not a "
+            "detector. deployrt.load picks the class for the tasks that deployrt has, and "
+            "deployrt.Runtime runs any other as a bare network."
+        )
 
 
 def _read_steps(settings: dict[str, Any]) -> Preprocessing:

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from deployrt.cache import make_key
+from deployrt.cache.unpacked import hold_copy
 from deployrt.errors import ModelError, UnsupportedModelError
 from deployrt.formats.engine import EngineSource
 from deployrt.formats.records import as_record
@@ -33,6 +34,7 @@ class ModelStore:
     def __init__(self, source: ModelSource, option: RuntimeOption | None = None) -> None:
         option = option or RuntimeOption()
         self.source, self.cache = source, option.open_cache()
+        self._held = hold_copy(source.name)  # Eviction spares an unpacked archive that is in use.
         if isinstance(source, EngineSource):
             source.use_gpu(option.device_id, option.cuda_driver)
 

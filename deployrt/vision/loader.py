@@ -82,9 +82,6 @@ def start_model(spec: ModelSpec, option: RuntimeOption | None = None) -> Model[R
     return model_class(spec).from_spec(spec, option)
 
 
-start_detector = start_model
-
-
 def model_class(spec: ModelSpec) -> type[NetworkModel[Any]]:
     row = families.find_family(spec.family)
     if row is None or row.model is None:
@@ -158,7 +155,8 @@ def _unpacked(path: Path, option: RuntimeOption | None) -> Path:
     if path.is_file() and is_archive_name(path.name):
         from deployrt.hub.models import models_folder, unpack_model
 
-        return innermost(unpack_model(path, models_folder(option)))
+        limit = option.cache_limit if option else None
+        return innermost(unpack_model(path, models_folder(option), limit))
     return path
 
 

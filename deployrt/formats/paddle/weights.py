@@ -1,17 +1,17 @@
 """Paddle's weight files, checked against the program.
 
 A combined file is the records of all weights in the order of their names, without the names.
-Files are read and never mapped: a mapped file that someone overwrites kills the process.
+Files are read once, and never mapped: a mapped file that someone overwrites kills the process.
 """
 
 from __future__ import annotations
 
 import io
 import math
+import mmap
 import struct
 from collections.abc import Set
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -59,11 +59,13 @@ def variable_files(program: Program, folder: Path) -> list[Path]:
 
 
 class _Records:
-    def __init__(self, stream: BinaryIO, name: str, model: str, loose: Set[str]) -> None:
+    def __init__(self, stream: io.BufferedIOBase, name: str, model: str, loose: Set[str]) -> None:
         self._stream, self._name, self._model, self._loose = stream, name, model, loose
         self._start = stream.read(1)
         self._size = stream.seek(0, io.SEEK_END)
         stream.seek(0)
+        # One anonymous block goes back to the system whole. Many arrays would stay in the heap.
+        self._memory = memoryview(mmap.mmap(-1, max(self._size, 1), access=mmap.ACCESS_COPY))
 
     def read_all(self, specs: list[TensorSpec]) -> dict[str, np.ndarray]:
         arrays = {spec.name: self._read(spec) for spec in specs}
@@ -101,7 +103,7 @@ class _Records:
             raise self._not_a_record(weight)
         header = new_message("Tensor")
         try:
-            header.ParseFromString(self._take(size, weight))
+            header.ParseFromString(bytes(self._take(size, weight)))
         except DecodeError as error:
             raise self._not_a_record(weight) from error
         return DTYPES.get(header.dtype, "of an unknown type"), tuple(header.shape)
@@ -109,15 +111,15 @@ class _Records:
     def _unpack(self, layout: str, weight: str) -> tuple[int, ...]:
         return struct.unpack(layout, self._take(struct.calcsize(layout), weight))
 
-    def _take(self, size: int, weight: str) -> bytes:
-        data = self._stream.read(size) if size <= self._size - self._stream.tell() else b""
-        if len(data) < size:
+    def _take(self, size: int, weight: str) -> memoryview:
+        data = self._memory[self._stream.tell() :][:size]
+        if len(data) < size or self._stream.readinto(data) < size:
             raise ModelError(
                 f"{self._name} is cut short: it ends at byte {self._stream.seek(0, io.SEEK_END):,}"
                 f", before the end of the weight {weight!r} of {self._model}. "
                 "Copy or download it again."
             )
-        return data
+        return data.toreadonly()
 
     def _not_a_record(self, weight: str) -> ModelError:
         if self._start == b"\x80":
