@@ -52,7 +52,8 @@ def find_sources(
     sources: list[Source] = []
     named: set[Path] = set()
     problems: list[InputError] = []
-    for word in map(os.fspath, words):
+    for given in words:
+        word = os.fspath(given)
         if os.path.isdir(word) or (not os.path.lexists(word) and re.search(r"[*?[]", word)):
             found = list(_search(word, problems))
             if not found:

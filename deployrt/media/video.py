@@ -66,7 +66,7 @@ class VideoReader:
             str(self.path),
             Ledger(self.path, self._container, self._stream, self._step),
         )
-        clock, sizes = _Clock(self._stream, self._step), set()
+        clock, sizes = _Clock(self._stream, self._step), set[tuple[int, int]]()
         held: Item | None = None  # Until it is known whether another follows.
         for number, frame in enumerate(self._frames(ledger)):
             seconds, duration = clock.times(frame)
@@ -104,6 +104,8 @@ class VideoReader:
         if codec.width * codec.height > MAX_PIXELS:
             raise InputError(f"{self.path} has frames of more than {MAX_PIXELS:,} pixels")
         codec.options = {"max_pixels": str(MAX_PIXELS)}  # For a size that changes later.
+        if codec.name == "mjpeg":  # It would show what is left of a frame, and not mark it.
+            codec.options["err_detect"] = "explode"
         codec.thread_count = min(usable_cores(), MAX_CODEC_THREADS)
         # Threads that take a frame each can lose an error, which only counting then shows.
         codec.thread_type = "AUTO" if codec.name in ONE_FRAME_A_PACKET else "SLICE"

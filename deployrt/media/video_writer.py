@@ -37,7 +37,7 @@ class VideoWriter:
 
     def write(self, pixels: np.ndarray, seconds: float, duration: float) -> None:
         if self._stream is None:
-            self._start(*pixels.shape[:2], duration)
+            self._start(pixels.shape[0], pixels.shape[1], duration)
         frame = self._av.VideoFrame.from_ndarray(self._fitted(pixels), "bgr24")
         self._last_tick = max(round(seconds / _TICK), self._last_tick + 1)
         frame.pts, frame.time_base = self._last_tick, _TICK

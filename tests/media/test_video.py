@@ -66,6 +66,15 @@ def test_frames_after_the_damage_are_read(tmp_path, read):
     assert said and [round(item.seconds * 25) for item in items[-20:]] == list(range(20, 40))
 
 
+def test_a_cameras_frame_that_lost_its_lower_half(tmp_path, read):
+    path = record(tmp_path / "camera.avi", FRAMES, "mjpeg")
+    data, starts = bytearray(path.read_bytes()), frame_starts(path)
+    middle = (starts[5] + 3 * starts[6]) // 4
+    data[middle : middle + 2] = b"\xff\xd9"
+    path.write_bytes(data)
+    assert "camera.avi may be cut or damaged" in read(path)[1]
+
+
 @pytest.mark.parametrize("hidden", [3, 25])
 @pytest.mark.parametrize("b_frames", ["0", "3"])
 def test_a_trimmed_clip_is_sound(tmp_path, read, hidden, b_frames):
@@ -96,7 +105,11 @@ def test_a_varying_rate_is_sound_and_its_copy_keeps_the_times(tmp_path, read, su
 
 @pytest.mark.parametrize("turn", [0, 90, 180, 270])
 def test_frames_are_upright_as_opencv_gives_them(tmp_path, read, turn):
-    path = record(tmp_path / "phone.mp4", FRAMES[:2], turn=turn)
+    path = record(tmp_path / "phone.mp4", FRAMES[:2])
+    data = bytearray(path.read_bytes())
+    cos, sin = (round(part(np.radians(turn))) << 16 for part in (np.cos, np.sin))
+    struct.pack_into(">5i", data, data.index(b"tkhd") + 44, cos, sin, 0, -sin, cos)
+    path.write_bytes(data)
     capture = cv2.VideoCapture(str(path))
     capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
     pixels, expected = read(path)[0][0].load(), capture.read()[1]

@@ -15,7 +15,7 @@ def moving(count, scene=SCENE):
     return [np.roll(scene, 2 * number, 1) for number in range(count)]
 
 
-def record(path, frames, codec="libx264", times=None, sound=0, turn=0, mux=None, **options):
+def record(path, frames, codec="libx264", times=None, sound=0, mux=None, **options):
     """At 25 Hz, or at ``times`` in milliseconds, with ``sound`` seconds of audio."""
     unit = Fraction(1, 1000 if times else 25)
     with av.open(str(path), "w", container_options=mux or {}) as video:
@@ -23,8 +23,6 @@ def record(path, frames, codec="libx264", times=None, sound=0, turn=0, mux=None,
         stream.height, stream.width = frames[0].shape[:2]
         stream.pix_fmt = {"mjpeg": "yuvj420p", "ffv1": "bgr0"}.get(codec, "yuv420p")
         stream.codec_context.time_base, stream.codec_context.thread_count = unit, 1
-        if turn:
-            stream.set_display_rotation(turn)
         if sound:
             audio = video.add_stream("aac" if path.suffix in (".mp4", ".flv") else "mp2", 48000)
             noise = np.random.default_rng(0).integers(-999, 999, (1, int(48000 * sound)), np.int16)

@@ -16,11 +16,12 @@ from deployrt.log import logger
 @contextmanager
 def writing(name: object, *other_errors: type[Exception]) -> Iterator[None]:
     """Make a write error name its file."""
+    errors: tuple[type[Exception], ...] = (OSError, *other_errors)
     try:
         yield
     except BrokenPipeError:
         raise
-    except (OSError, *other_errors) as error:
+    except errors as error:
         reason = getattr(error, "strerror", None) or error
         raise OSError(f"Cannot write {name}: {reason}") from error
 
