@@ -42,7 +42,8 @@ def read_inference_cls(path: Path) -> ClassifierConfig:
     except OptionError as error:
         raise ModelError(f"{path}: {error}") from None
     after = _section(document, "PostProcess")
-    name = str(after.get("main_indicator") or next(iter(after), "Topk"))
+    names = [key for key in after if key != "main_indicator"] or ["Topk"]
+    name = str(after.get("main_indicator") or names[0])
     return ClassifierConfig(preprocessing, name, _labels(_section(after, name), path))
 
 

@@ -27,7 +27,7 @@ class ClassAccuracy(NamedTuple):
     name: str
     images: int
     top1: float
-    top5: float
+    top5: float | None  # None if the settings cut the lists of classes short.
 
 
 class AccuracyScorer:
@@ -44,6 +44,7 @@ class AccuracyScorer:
                     f"{classes - 1}"
                 )
         self._results: list[list[int]] = []
+        self._full_length = min(classes or len(labels) or 5, 5)
 
     def images(self, folder: Path) -> list[Path]:
         paths = [folder / name for name, _ in self._truth]
@@ -63,22 +64,26 @@ class AccuracyScorer:
             images[label] += 1
             top1[label] += label in best[:1]
             top5[label] += label in best
+        are_full = all(len(best) >= self._full_length for best in self._results)
+
+        def accuracy(name: str, count: int, first: int, five: int) -> ClassAccuracy:
+            return ClassAccuracy(name, count, first / count, five / count if are_full else None)
+
         classes = tuple(
-            ClassAccuracy(class_name(self._labels, label), n, top1[label] / n, top5[label] / n)
-            for label, n in sorted(images.items())
+            accuracy(class_name(self._labels, label), count, top1[label], top5[label])
+            for label, count in sorted(images.items())
         )
-        first, five = (hits.total() / images.total() for hits in (top1, top5))
-        rows = [(one.name, one.images, f"{one.top1:.3f}", f"{one.top5:.3f}") for one in classes]
+        whole = accuracy("", images.total(), top1.total(), top5.total())
+        rows = [(one.name, one.images, _shown(one.top1), _shown(one.top5)) for one in classes]
         totals: list[tuple[object, ...]] = [
-            ("top-1", f"{first:.3f}"),
-            ("top-5", f"{five:.3f}"),
+            ("top-1", _shown(whole.top1)),
+            ("top-5", _shown(whole.top5)),
             ("scored", f"{len(classes)} classes in {images.total()} images"),
             *[("not scored", ", ".join(self._unscored))] * bool(self._unscored),
         ]
         table: list[tuple[object, ...]] = [("class", "images", "top-1", "top-5"), *rows]
-        return Scores(
-            {"top1": first, "top5": five}, classes, tuple(self._unscored), [table, totals]
-        )
+        metrics = {"top1": whole.top1, "top5": whole.top5}
+        return Scores(metrics, classes, tuple(self._unscored), [table, totals])
 
     def describe(self, settings: ClassSettings) -> dict[str, Any]:
         return {"conf": settings.conf_threshold, "topk": settings.topk}
@@ -124,6 +129,10 @@ class AccuracyScorer:
                 some_of(self._unscored),
             )
         return truth
+
+
+def _shown(share: float | None) -> str:
+    return "-" if share is None else f"{share:.3f}"
 
 
 def _is_image(path: Path) -> bool:
