@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from deployrt.configs.infer_cfg import _typed as typed
 from deployrt.configs.labels import as_labels, read_labels
-from deployrt.configs.textfiles import read_yaml
+from deployrt.configs.textfiles import read_yaml, typed
 from deployrt.errors import ModelError, OptionError
 from deployrt.ops.image import values
 from deployrt.ops.image.base import INTERPOLATIONS, PILLOW_FILTERS, Step
