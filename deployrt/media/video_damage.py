@@ -51,7 +51,8 @@ class Ledger:
             return
         if packet.is_corrupt:
             self.add_fault()
-        if not packet.is_discard:
+        # Matroska has no edit list: FFmpeg gives no time to what a trim left before the start.
+        if not (packet.is_discard or (stamp is None and self._kind == "matroska")):
             self._packets += 1
             if not self._frames and stamp is not None:
                 self._first_stamps.append(stamp)

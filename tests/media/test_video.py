@@ -90,6 +90,23 @@ def test_a_trimmed_clip_is_sound(tmp_path, read, hidden, b_frames):
     assert (len(items), said) == (10, "")
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+def test_a_trim_at_a_key_frame_that_earlier_frames_lean_on(tmp_path, read, suffix):
+    options = {"x264-params": "open-gop=1:scenecut=0:b-adapt=0"}
+    whole, path = record(tmp_path / "whole.mp4", FRAMES, **options), tmp_path / f"clip.{suffix}"
+    with av.open(str(whole)) as source, av.open(str(path), "w") as clip:
+        stream = clip.add_stream_from_template(source.streams.video[0])
+        packets = [packet for packet in source.demux(video=0) if packet.size]
+        first = [place for place, packet in enumerate(packets) if packet.is_keyframe][2]
+        start = packets[first].pts
+        assert packets[first + 1].pts < start
+        for packet in packets[first:]:
+            packet.pts, packet.dts, packet.stream = packet.pts - start, packet.dts - start, stream
+            clip.mux(packet)
+    items, said = read(path)
+    assert (len(items), said) == (20, "")
+
+
 @pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
 def test_a_varying_rate_is_sound_and_its_copy_keeps_the_times(tmp_path, read, suffix):
     path = record(tmp_path / f"clip.{suffix}", FRAMES, times=UNEVEN, sound=1, bf="0")
