@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import os
-import platform
 import statistics
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from pathlib import Path
 
 from deployrt.backends.base import LoadRequest
 from deployrt.cache import make_key
 from deployrt.chain.order import Candidate
+from deployrt.chain.processor import processor
 from deployrt.chain.proof import prove
+from deployrt.cores import usable_cores
 from deployrt.errors import BackendError
 from deployrt.log import logger
 
@@ -37,7 +36,8 @@ def fastest_first(candidates: Sequence[Candidate], request: LoadRequest) -> list
 
     model = request.store
     shapes = {name: known.opt for name, known in request.shapes.items()}
-    key = make_key(model.key, shapes, versions, request.option.cpu_thread_num, _processor())
+    threads = request.option.cpu_thread_num, usable_cores()
+    key = make_key(model.key, shapes, versions, threads, processor())
     winner = model.cache.get_or_build("fastest", key, race, model.source.name).decode()
     return sorted(candidates, key=lambda candidate: candidate.name != winner)
 
@@ -46,7 +46,7 @@ def _seconds(candidate: Candidate, request: LoadRequest) -> float:
     times: list[float] = []
     try:
         with closing(candidate.load(request)) as session:
-            feeds = prove(session, request)
+            feeds = prove(session, request, candidate)
             while len(times) < _MIN_RUNS or sum(times) < _MIN_SECONDS:
                 start = time.perf_counter()
                 session.infer(feeds)
@@ -55,10 +55,3 @@ def _seconds(candidate: Candidate, request: LoadRequest) -> float:
         logger.info("%s is out of the race: %s", candidate.name, error)
         return float("inf")
     return statistics.median(times)
-
-
-def _processor() -> tuple[str, str, int | None]:
-    name = platform.processor()
-    with suppress(OSError, StopIteration), Path("/proc/cpuinfo").open() as lines:
-        name = next(line for line in lines if line.startswith("model name"))
-    return platform.machine(), name, os.cpu_count()

@@ -8,6 +8,7 @@ import numpy as np
 
 from deployrt.backends.base import LoadRequest, Session
 from deployrt.chain.order import Candidate
+from deployrt.chain.verdict import uphold, verdict_on
 from deployrt.errors import BackendError
 from deployrt.tensors import Shape, TensorSpec
 
@@ -15,10 +16,15 @@ from deployrt.tensors import Shape, TensorSpec
 _GUESSED_SIZES = (256, 224, 3)
 
 
-def prove(
-    session: Session, request: LoadRequest, candidate: Candidate | None = None
-) -> dict[str, np.ndarray]:
-    """Run one inference and check that its outputs make sense. Returns the inputs it used."""
+def prove(session: Session, request: LoadRequest, candidate: Candidate) -> dict[str, np.ndarray]:
+    """Raises unless the session runs, and agrees with a reference. Returns the trial's inputs."""
+    feeds = _trial(session, request)
+    if request.option.compare_backends:
+        uphold(verdict_on(session, request, candidate, feeds), session, request, candidate)
+    return feeds
+
+
+def _trial(session: Session, request: LoadRequest) -> dict[str, np.ndarray]:
     specs = request.store.info.inputs
     ranges = {**request.option.trt_option.shapes, **(session.ranges or request.shapes)}
     usual = {name: known.opt for name, known in ranges.items()}

@@ -7,12 +7,13 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from support.paddle_runs import option_for
+from support.tiny_models import option_for
 
 import deployrt
 from deployrt.backends import paddle
 from deployrt.backends.base import LoadRequest
-from deployrt.backends.paddle import process, worker
+from deployrt.backends.paddle import process
+from deployrt.chain.agreement import FINE, values_differ
 from deployrt.errors import BackendError
 from deployrt.formats.onnx import OnnxSource
 from deployrt.formats.paddle import PaddleSource
@@ -88,7 +89,7 @@ def test_a_failure_of_onednn_is_worked_round_aloud(exported, monkeypatch, caplog
         return {} if hasattr(self, "is_faulty") else call(self, fields, arrays)
 
     monkeypatch.setattr(process.PaddleProcess, "call", failing)
-    with closing(deployrt.Runtime(option_for(folder, "paddle"))) as runtime:
+    with closing(deployrt.Runtime(option_for("paddle", folder))) as runtime:
         np.testing.assert_allclose(runtime.infer(feeds)[0], result, atol=1e-4)
         assert "without oneDNN" in runtime.report.chosen.detail
     assert "without oneDNN" in caplog.text and "injected" in caplog.text
@@ -98,10 +99,9 @@ def test_wrong_values_from_onednn_are_told_from_rounding():
     plain = {"scores": np.linspace(0, 1, 5000, dtype=np.float32)}
     rounded = plain["scores"] * np.float32(1.00001)
     rounded[100] = 0
-    worker.check_agreement({"scores": rounded}, plain)
+    assert values_differ(rounded, plain["scores"], FINE) is None
     for wrong in (plain["scores"] + 0.01, plain["scores"][:-1], plain["scores"] * np.nan):
-        with pytest.raises(RuntimeError, match="other values for 'scores'"):
-            worker.check_agreement({"scores": wrong}, plain)
+        assert values_differ(wrong, plain["scores"], FINE)
 
 
 def test_other_formats_are_refused(exported):

@@ -13,13 +13,16 @@ import numpy as np
 from deployrt.backends.base import LoadRequest, Session
 from deployrt.backends.openvino.layout import TO_FIRST, TO_LAST, take_channels_last
 from deployrt.backends.openvino.winograd import rewrite_convolutions
-from deployrt.cores import usable_cores
+from deployrt.cores import backend_threads, usable_cores
 from deployrt.errors import BackendError
 from deployrt.extras import require
 from deployrt.forking import in_forked_children, never_free
+from deployrt.option import RuntimeOption
 from deployrt.tensors import Shape, TensorSpec
 
 _X86 = ("x86_64", "amd64")  # Elsewhere OpenVINO has other kernels, which were not measured.
+# Quantised layers then compute in float, and no kernels are generated for chains of operators.
+_UNOPTIMISED = {"LP_TRANSFORMS_MODE": False, "SNIPPETS_MODE": "DISABLE"}
 
 
 def probe(gpu: bool) -> str:
@@ -40,7 +43,30 @@ def load(request: LoadRequest, gpu: bool) -> Session:
             "OpenVINO was started before this process was forked, and its threads did not survive",
             'Start workers with "spawn", or load models only in the workers.',
         )
-    option = request.option
+    option, settings = request.option, _settings(request.option)
+    # Its own HardSigmoid has only a slow reference kernel.
+    graph = request.onnx(lower_ops=("HardSigmoid",), channels_last=not request.plain)
+    network = core.read_model(graph)
+    del graph
+    if request.plain:
+        settings |= _UNOPTIMISED
+    elif option.openvino_option.enable_winograd and platform.machine().lower() in _X86:
+        rewrite_convolutions(network, settings.get("INFERENCE_NUM_THREADS") or usable_cores())
+    info, known = request.store.info, {} if request.plain else request.shapes
+    # OpenVINO drops inputs that nothing reads.
+    kept = {name for port in network.inputs for name in port.get_names()}
+    inputs = {
+        spec.name: spec.name in known and len(spec.shape) == 4 and spec.shape[1] == 3
+        for spec in info.inputs
+        if spec.name in kept
+    }
+    network = take_channels_last(network, [name for name, is_image in inputs.items() if is_image])
+    compiled = core.compile_model(network, "CPU", settings)
+    return OpenVinoSession(compiled, inputs, [spec.name for spec in info.outputs])
+
+
+def _settings(option: RuntimeOption) -> dict[str, Any]:
+    chosen = option.openvino_option
     settings: dict[str, Any] = {
         # Left alone, OpenVINO computes in bf16 or FP16 wherever the processor has them.
         "INFERENCE_PRECISION_HINT": "f32",
@@ -48,30 +74,19 @@ def load(request: LoadRequest, gpu: bool) -> Session:
         # Pinned threads of several models or processes would crowd onto the same cores.
         "ENABLE_CPU_PINNING": False,
     }
-    if option.openvino_option.hint == "UNDEFINED":
+    if chosen.hint == "UNDEFINED":
         settings["PERFORMANCE_HINT"] = "LATENCY"
-        if option.openvino_option.num_streams > 1:
-            settings["NUM_STREAMS"] = str(option.openvino_option.num_streams)
+        if chosen.num_streams > 1:
+            settings["NUM_STREAMS"] = str(chosen.num_streams)
     else:
-        settings["PERFORMANCE_HINT"] = option.openvino_option.hint.removeprefix("CUMULATIVE_")
-    threads = option.openvino_option.cpu_thread_num
-    if (threads := threads if threads > 0 else option.cpu_thread_num) > 0:
+        settings["PERFORMANCE_HINT"] = chosen.hint.removeprefix("CUMULATIVE_")
+    if (
+        threads := max(chosen.cpu_thread_num, 0)
+        or max(option.cpu_thread_num, 0)
+        or backend_threads()
+    ):
         settings["INFERENCE_NUM_THREADS"] = threads
-    # Its own HardSigmoid has only a slow reference kernel.
-    network = core.read_model(request.onnx(lower_ops=("HardSigmoid",), channels_last=True))
-    if option.openvino_option.enable_winograd and platform.machine().lower() in _X86:
-        rewrite_convolutions(network, threads if threads > 0 else usable_cores())
-    info = request.store.info
-    # OpenVINO drops inputs that nothing reads.
-    kept = {name for port in network.inputs for name in port.get_names()}
-    inputs = {
-        spec.name: spec.name in request.shapes and len(spec.shape) == 4 and spec.shape[1] == 3
-        for spec in info.inputs
-        if spec.name in kept
-    }
-    network = take_channels_last(network, [name for name, is_image in inputs.items() if is_image])
-    compiled = core.compile_model(network, "CPU", settings)
-    return OpenVinoSession(compiled, inputs, [spec.name for spec in info.outputs])
+    return settings
 
 
 class OpenVinoSession(Session):

@@ -1,4 +1,4 @@
-"""The process in which Paddle runs. Its first request loads the model; the others run it."""
+"""The process in which Paddle runs. Each request loads, runs or drops one of its predictors."""
 
 from __future__ import annotations
 
@@ -7,49 +7,29 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from deployrt.backends.paddle.messages import Arrays, receive, send
-
-_TOLERANCE = 1e-3
-_SHARE_AT_THRESHOLDS = 1e-3  # Rounding may move a few values across a threshold in the graph.
 
 
 def serve(replies: Any) -> None:
     """Answer requests from standard input until it closes."""
-    predictor = plain = None
+    predictors: dict[bool, Any] = {}  # By whether it is the plain twin.
     while True:
         try:
-            settings, feeds = receive(sys.stdin.buffer)
+            request, feeds = receive(sys.stdin.buffer)
         except EOFError:
             os._exit(0)
         outputs: Arrays = {}
         try:
-            if predictor is None:
-                predictor = _load(settings)
-                if settings["onednn"] and settings["verify"]:
-                    plain = _load(settings | {"onednn": False})
+            if request["action"] == "run":
+                outputs = _run(predictors[request["twin"]], feeds)
             else:
-                outputs = _run(predictor, feeds)
-                if plain is not None:
-                    check_agreement(outputs, _run(plain, feeds))
-                    plain = None
+                predictors.pop(request["twin"], None)
+                if request["action"] == "load":
+                    predictors[request["twin"]] = _load(request)
         except Exception as error:  # Paddle raises all sorts.
             send(replies, {"error": f"{type(error).__name__}: {error}"}, {})
         else:
             send(replies, {}, outputs)
-
-
-def check_agreement(outputs: Arrays, plain: Arrays) -> None:
-    """oneDNN gets some models wrong with no error: on Paddle 3.1, PP-YOLO with a free size."""
-    for name, expected in plain.items():
-        found = outputs[name]
-        if found.shape == expected.shape:
-            slack = _TOLERANCE * float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-            wrong = ~np.isclose(found, expected, _TOLERANCE, slack, equal_nan=True)
-            if wrong.sum() <= _SHARE_AT_THRESHOLDS * wrong.size:
-                continue
-        raise RuntimeError(f"oneDNN gives other values for {name!r} than Paddle's plain kernels")
 
 
 def _load(settings: Mapping[str, Any]) -> Any:
@@ -65,8 +45,12 @@ def _load(settings: Mapping[str, Any]) -> Any:
         config.enable_mkldnn()
         # Without a bound, oneDNN keeps its kernels for every input size that it ever saw.
         config.set_mkldnn_cache_capacity(settings["mkldnn_cache_size"])
+        if settings["onednn_operators"]:
+            config.set_mkldnn_op(set(settings["onednn_operators"]))
     elif not settings["gpu"]:
         config.disable_mkldnn()
+    if settings["plain"]:
+        config.switch_ir_optim(False)
     # This pass exists only for the .pdmodel format.
     if settings["enable_memory_optimize"] and not settings["program"].endswith(".json"):
         config.enable_memory_optim()
