@@ -12,6 +12,7 @@ from contextlib import suppress
 
 import ray
 from ray import serve
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 import deployrt
@@ -20,7 +21,7 @@ from deployrt.scaleout import ray_session
 MAX_BODY_BYTES = 32 << 20
 
 
-def keep_replica_on_loopback():
+def keep_replica_on_loopback() -> None:
     """A replica opens a port on every interface, even in a Ray on loopback, with no setting."""
     from ray.serve._private import replica
 
@@ -33,11 +34,15 @@ def keep_replica_on_loopback():
 
 @serve.deployment
 class Detect:
-    def __init__(self, source, option):
+    def __init__(self, source: str, option: deployrt.RuntimeOption) -> None:
         keep_replica_on_loopback()
-        self.model = deployrt.load(source, option)
+        self.model = deployrt.load(source, option, task="detect")
 
-    async def __call__(self, request):
+    async def check_health(self) -> None:
+        """Serve replaces a replica in which this fails or hangs."""
+        await asyncio.to_thread(self.model.predict, deployrt.utils.get_detection_test_image())
+
+    async def __call__(self, request: Request) -> JSONResponse:
         body = bytearray()
         async for chunk in request.stream():
             body += chunk
@@ -47,10 +52,12 @@ class Detect:
             result = await asyncio.to_thread(self.model.predict, bytes(body))
         except deployrt.InputError as error:
             return JSONResponse({"detail": str(error)}, 400)
-        return {"classes": result.class_names, "scores": result.scores, "boxes": result.boxes}
+        return JSONResponse(
+            {"classes": result.class_names, "scores": result.scores, "boxes": result.boxes}
+        )
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", required=True, help="a path that every node can read, or a name")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")

@@ -7,7 +7,7 @@ import logging
 import math
 import os
 import pickle
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from types import ModuleType
 from typing import Any, TypeVar
@@ -17,11 +17,11 @@ from deployrt.extras import require
 from deployrt.log import logger, warn_once
 from deployrt.option import RuntimeOption
 from deployrt.option.checks import optional, whole
-from deployrt.results.detection import DetectionResult
 from deployrt.scaleout.attempts import MAX_ATTEMPTS, Attempts
 from deployrt.scaleout.placement import Placement, place
 from deployrt.scaleout.session import ray_session
 from deployrt.scaleout.worker import Annotate, Job, Reply, Size, Worker
+from deployrt.vision.pipeline.decoder import Use
 
 FILES_PER_TASK = 16  # What a killed worker costs, and how often results arrive.
 MAX_TASKS = 10_000
@@ -38,11 +38,16 @@ def predict_files(
     nms_iou_threshold: float | None = None,
     workers: int | None = None,
     annotate: Annotate | None = None,
-) -> Generator[tuple[P, DetectionResult | InputError, Size | None], None, None]:
+    *,
+    use: Use = "call",
+    load_keywords: Mapping[str, Any] | None = None,
+    **keywords: float | None,
+) -> Generator[tuple[P, Any, Size | None], None, None]:
     """Yield each path with its result and (height, width), in order, from a model on each worker.
 
     An unreadable file gives its ``InputError`` and no size. ``annotate(absolute path, image,
-    result)`` runs on the worker, and again for the same file if that worker dies.
+    result)`` runs on the worker, and again for the same file if that worker dies. ``use`` and
+    ``keywords`` go to the model's ``settings_for``, and ``load_keywords`` to ``load``.
     """
     if isinstance(paths, str | os.PathLike):
         raise OptionError(f"paths must be a list of files, not the single path {paths}")
@@ -52,6 +57,7 @@ def predict_files(
         return
     option = copy.deepcopy(option) or RuntimeOption()
     source = os.path.abspath(model) if os.path.exists(model) else os.fspath(model)
+    keywords |= {"conf_threshold": conf_threshold, "nms_iou_threshold": nms_iou_threshold}
     require("ray.data", "ray")
     with ray_session(address) as ray, _quiet_ray_data():
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -59,14 +65,16 @@ def predict_files(
         if placement.gpus and option.device_id:
             warn_once("Ray gives each worker its GPU. Choose GPUs with CUDA_VISIBLE_DEVICES.")
             option.device_id = 0
+        if option.gpu_optional and not placement.gpus:
+            option.use_cpu()  # A worker must not take a GPU that Ray has not given it.
         option.cpu_thread_num = placement.threads
         logger.info("Running on %d Ray worker(s)", placement.workers)
-        job = Job(source, option, (conf_threshold, nms_iou_threshold), annotate)
+        job = Job(source, option, dict(load_keywords or {}), use, keywords, annotate)
         with closing(_replies(ray, files, job, placement)) as replies:
             for path, (found, size, warnings) in zip(files, replies, strict=True):
                 for message in warnings:
                     warn_once(message)
-                if not isinstance(found, DetectionResult | InputError):
+                if isinstance(found, Exception) and not isinstance(found, InputError):
                     raise found
                 yield path, found, size
 

@@ -8,13 +8,12 @@ import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
-from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
+from deployrt.cores import usable_cores
 from deployrt.errors import BackendError
 from deployrt.extras import require
-from deployrt.log import logger
 
 CONNECT_SECONDS = 10
 
@@ -43,8 +42,6 @@ def ray_session(address: str | None = None) -> Iterator[ModuleType]:
     with ExitStack() as stack:
         private = address in (None, "", "local")
         settings = _keep_private(stack) if private else {"address": address}
-        # Ray would print its notices on stdout, in the middle of the caller's results.
-        stack.enter_context(patch("ray._private.worker.print_to_stdstream", _log, create=True))
         stack.callback(ray.shutdown)
         try:
             if address and not private:
@@ -67,11 +64,6 @@ def _knock(address: str) -> None:
         socket.create_connection((parts.hostname, parts.port), CONNECT_SECONDS).close()
 
 
-def _log(notice: dict[str, Any], *args: Any, **kwargs: Any) -> None:
-    for line in notice["lines"]:
-        logger.warning("Ray: %s", line)
-
-
 def _keep_private(stack: ExitStack) -> dict[str, object]:
     """Turn off all that contacts another address. Returns the arguments for ``ray.init``."""
     earlier = {name: os.environ.get(name) for name in _PRIVATE_ENVIRONMENT}
@@ -88,8 +80,12 @@ def _keep_private(stack: ExitStack) -> dict[str, object]:
             f"This version of Ray cannot be kept to this machine: {error}",
             "Start Ray yourself and give its address.",
         ) from error
-    # Finding a TPU would make Ray ask Google's metadata service about it.
-    return {"address": "local", "include_dashboard": False, "resources": {"TPU": 0}}
+    return {
+        "address": "local",
+        "include_dashboard": False,
+        "num_cpus": usable_cores(),  # Ray's own count ignores the process's affinity.
+        "resources": {"TPU": 0},  # Finding one would make Ray ask Google's metadata service.
+    }
 
 
 def _restore_environment(values: dict[str, str | None]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,11 +16,12 @@ from deployrt.extras import require
 from deployrt.log import logger
 from deployrt.media.images import to_bgr
 from deployrt.option import RuntimeOption
-from deployrt.results.detection import DetectionResult
+from deployrt.results.base import Result
 from deployrt.scaleout.attempts import MAX_ATTEMPTS
 from deployrt.vision.loader import load
+from deployrt.vision.pipeline.decoder import Use
 
-Annotate = Callable[[str, np.ndarray, DetectionResult], object]
+Annotate = Callable[[str, np.ndarray, Any], object]  # The last is the task's own result.
 Size = tuple[int, int]
 
 
@@ -30,14 +31,16 @@ class Job:
 
     model: str
     option: RuntimeOption
-    thresholds: tuple[float | None, float | None]
+    load_keywords: Mapping[str, Any]
+    use: Use
+    keywords: Mapping[str, float | None]
     annotate: Annotate | None
 
 
 class Reply(NamedTuple):
     """An ``InputError`` is about one file. Any other error ends the run."""
 
-    found: DetectionResult | Exception
+    found: Result | Exception
     size: Size | None
     warnings: list[str]  # Such as a fallback to another backend, which the caller must hear of.
 
@@ -61,14 +64,15 @@ class Worker:
         logger.addHandler(self._warnings)
         self._problem: Exception | None = None
         try:
-            self._model = load(job.model, job.option)
+            self._model = load(job.model, job.option, **job.load_keywords)
+            self._settings = self._model.settings_for(job.use, **job.keywords)
         except DeployRTError as error:
             self._problem = error
 
     def __call__(self, row: dict[str, Any]) -> dict[str, bytes]:
         index, path = int(row["index"]), os.fsdecode(row["path"])
         if require("ray", "ray").get(self._attempts.begin.remote(index)):
-            found, size = self._detect(path)
+            found, size = self._predict(path)
             self._attempts.end.remote(index)
         else:
             reason = (
@@ -78,14 +82,17 @@ class Worker:
         warnings, self._warnings.messages = self._warnings.messages, []
         return {"reply": pickle.dumps(Reply(found, size, warnings))}
 
-    def _detect(self, path: str) -> tuple[DetectionResult | Exception, Size | None]:
+    def _predict(self, path: str) -> tuple[Result | Exception, Size | None]:
         if self._problem:
             return self._problem, None
         try:
             image = to_bgr(path)
-            result = self._model.predict(image, *self._job.thresholds)
+            batch = [self._model.accept(image)]
+            (result,) = self._model.run_many([batch], self._settings, borrow=True)
             if self._job.annotate:
                 self._job.annotate(path, image, result)
         except (DeployRTError, OSError) as error:
             return error, None
+        except MemoryError:
+            return InputError(f"There is not enough memory for {path}"), None
         return result, (image.shape[0], image.shape[1])

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.classifiers import tiny_classifier
 from support.serving import assert_loopback_only
 
 import deployrt
@@ -44,7 +45,7 @@ def test_private_ray_keeps_to_loopback(ray):
 
 
 def test_equals_one_process_also_when_a_worker_is_killed(
-    ray, model_folder, photos, alone, tmp_path, capsys
+    ray, model_folder, photos, alone, tmp_path
 ):
     odd = Path(os.fsdecode(os.fsencode(tmp_path) + b"/\xff.jpg"))
     shutil.copyfile(next(iter(alone)), odd)
@@ -61,7 +62,6 @@ def test_equals_one_process_also_when_a_worker_is_killed(
 
     found = list(predict_files(paths, model_folder, None, None, 0.2, 0.6, 2, die_once))
     assert killed.exists()
-    assert capsys.readouterr().out == ""
     assert len(list(workers.iterdir())) >= 2
     assert [path for path, *_ in found] == paths
     for path, result, size in found:
@@ -74,18 +74,22 @@ def test_equals_one_process_also_when_a_worker_is_killed(
             assert path.name in str(result)
 
 
-def test_file_that_always_kills_is_skipped_and_warnings_arrive(ray, model_folder, alone, caplog):
+def test_file_that_always_kills_is_skipped_and_warnings_arrive(ray, alone, tmp_path, caplog):
+    # This starts four workers, so the model is one that loads at once. It is of another task, too.
     deadly, harmless = list(alone)[:2]
+    folder = tiny_classifier(tmp_path)
+    with deployrt.load(folder) as model:
+        expected = model.predict(harmless, topk=2)
 
     def die(path, image, result):
         if path == str(deadly):
             os.kill(os.getpid(), signal.SIGKILL)
         deployrt.log.logger.warning("heard from a worker")
 
-    first, second = predict_files([deadly, harmless], model_folder, None, None, 0.2, 0.6, 1, die)
+    first, second = predict_files([deadly, harmless], folder, workers=1, annotate=die, topk=2)
     assert isinstance(first[1], deployrt.InputError)
     assert "workers died" in str(first[1])
-    assert second[1] == alone[harmless]
+    assert second[1] == expected
     assert "heard from a worker" in caplog.messages
 
 
