@@ -23,4 +23,4 @@ app.register(
     model_handler=fd.serving.handler.VisionModelHandler,
     predictor=fd.load(args.model_dir),
 )
-uvicorn.run(app, host="127.0.0.1", port=args.port)
+uvicorn.run(app, host="127.0.0.1", port=args.port, http=fd.serving.http_protocol())

@@ -28,6 +28,7 @@ from deployrt.cli.common import (
     option_from,
     positive_int,
 )
+from deployrt.cli.family_flags import add_family_arguments, family_keywords
 from deployrt.errors import OptionError
 from deployrt.extras import require
 from deployrt.log import logger
@@ -81,6 +82,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             flag, type=positive_int, default=default, metavar="N", help=f"{meaning} ({default})"
         )
     add_runtime_arguments(parser)
+    add_family_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -90,6 +92,12 @@ def run(args: argparse.Namespace) -> int:
 
     sources = _sources_by_name(args.model)
     check_names(sources)
+    keywords = family_keywords(args)
+    if keywords and len(sources) > 1:
+        raise OptionError(
+            f"--{next(iter(keywords))} describes one model, and there are {len(sources)}. "
+            "Serve that one alone, or pass them all to deployrt.serving.create_app."
+        )
     option = option_from(args)
     option.trt_option.requested_batch_size = args.max_batch
     bounds = limits.ServerLimits(
@@ -101,7 +109,7 @@ def run(args: argparse.Namespace) -> int:
     # A port that is taken should be known before an engine takes minutes to build.
     with _bound_socket(args.host, args.port) as listener, ExitStack() as loaded:
         models = {
-            name: load_replicas(source, option, args.replicas, loaded)
+            name: load_replicas(source, option, args.replicas, loaded, **keywords)
             for name, source in sources.items()
         }
         server = http_server(create_app(models, bounds), args.max_shutdown_seconds, args.access_log)

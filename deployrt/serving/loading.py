@@ -17,7 +17,7 @@ CPU_REPLICAS = 2
 
 
 def load_replicas(
-    source: str, option: RuntimeOption, asked: int | None, loaded: ExitStack
+    source: str, option: RuntimeOption, asked: int | None, loaded: ExitStack, **keywords: Any
 ) -> list[Model[Any]]:
     """Load ``asked`` copies, or as many as suit the device. ``loaded`` closes them."""
     # Not at the top, since the command's help reads CPU_REPLICAS.
@@ -25,7 +25,7 @@ def load_replicas(
     from deployrt.vision.loader import load
 
     def copies(count: int, option: RuntimeOption) -> list[Model[Any]]:
-        return [loaded.enter_context(load(source, option)) for _ in range(count)]
+        return [loaded.enter_context(load(source, option, **keywords)) for _ in range(count)]
 
     threads = option.cpu_thread_num if option.cpu_thread_num > 0 else usable_cores()
     on_cpu = asked or min(CPU_REPLICAS, threads)

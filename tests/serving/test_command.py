@@ -56,6 +56,7 @@ def test_mistakes_are_found_before_any_model_loads(capsys):
             (["--model", "absent", "--port", str(taken.getsockname()[1])], "Cannot listen"),
             (["--model", "a/absent", "--model", "b/absent"], "Two models are named absent"),
             (["--model", "a/b=absent"], "cannot name a model"),
+            (["--model", "a", "--model", "b", "--size", "64"], "--size describes one model"),
         ):
             assert main(["serve", *arguments]) == 2
             assert message in capsys.readouterr().err

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from support.classifiers import tiny_classifier
 from support.serving import payload, serving
 
 import deployrt
@@ -79,3 +80,33 @@ def test_backend_is_reported_afresh(client, tiny, monkeypatch):
 
 def test_simple_server_leaves_every_path_to_its_program():
     assert deployrt.serving.server.SimpleServer().openapi()["paths"] == {}
+
+
+def test_classifier_is_served_beside_a_detector(tiny, picture, tmp_path):
+    with (
+        deployrt.load(tiny_classifier(tmp_path)) as model,
+        serving(deployrt.serving.create_app({"c": model, "m": tiny})) as client,
+    ):
+        two = model.predict(picture, topk=2)
+        assert len(two) == 2 != len(model.predict(picture))
+        answer = client.post("/predict?topk=2", content=picture).json()
+        assert answer == {"model": "c", "width": 80, "height": 48, **two.to_dict()}
+        answer = client.post("/fd/c", json=payload(picture, topk=2)).json()
+        assert answer == {"result": fd_result_to_json(two)}
+
+        for refused, keyword in (
+            (client.post("/predict?nms_iou_threshold=0.5", content=picture), "nms_iou_threshold"),
+            (client.post("/fd/c", json=payload(picture, nms_iou_threshold=1)), "nms_iou_threshold"),
+            (client.post("/v1/models/m/predict?topk=2", content=picture), "topk"),
+            (client.post("/predict?topk=0", content=picture), "topk"),
+            (client.post("/predict?topk=1.5", content=picture), "topk"),
+        ):
+            assert (refused.status_code, refused.json()["detail"][0]["loc"]) == (422, [keyword])
+
+        assert client.get("/v1/models").json()["models"][0]["topk"] == model.keywords["topk"]
+        assert client.get("/health").status_code == 200
+        paths = client.get("/openapi.json").json()["paths"]
+    parameters = {one["name"]: one["schema"] for one in paths["/predict"]["post"]["parameters"]}
+    assert (set(parameters), parameters["topk"]) == (set(model.keywords), {"type": "integer"})
+    either = paths["/v1/models/{name}/predict"]["post"]["responses"]["200"]
+    assert len(either["content"]["application/json"]["schema"]["anyOf"]) == 2
