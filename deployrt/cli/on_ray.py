@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from deployrt.cli.family_flags import family_keywords
 from deployrt.cli.models import keywords_from
 from deployrt.errors import InputError, OptionError
 from deployrt.option import RuntimeOption
@@ -32,6 +33,9 @@ def records_from_ray(
     from deployrt.scaleout import predict_files
     from deployrt.vision.record import Record
 
+    load_keywords = family_keywords(args)
+    if "config_file" in load_keywords:  # A worker has another working folder.
+        load_keywords["config_file"] = os.path.abspath(load_keywords["config_file"])
     replies = predict_files(
         paths,
         os.path.expanduser(args.model),
@@ -39,7 +43,9 @@ def records_from_ray(
         address=args.ray or None,
         workers=args.workers,
         annotate=plan.save_copy,
-        **{**keywords_from(args), "conf_threshold": plan.settings.score_threshold},
+        use="show",
+        load_keywords=load_keywords,
+        **keywords_from(args),
     )
     with closing(replies):
         for path, found, size in replies:
