@@ -24,9 +24,10 @@ from deployrt.extras import install_hint
 
 GPU_EXTRAS = ("cuda", "onnxruntime-gpu", "tensorrt")
 
-# Packages whose files the builds for another CUDA would overwrite.
-_ONNXRUNTIME = ("onnxruntime", "nvidia-cudnn-cu12", "nvidia-cudnn-cu13")
-_TENSORRT = tuple(
+# What pip would leave in place, and then shares files with a CUDA 12 install or is preferred to it.
+_NVRTC_13 = ("nvidia-cuda-nvrtc",)
+_ONNXRUNTIME = (*_NVRTC_13, "onnxruntime", "nvidia-cudnn-cu12", "nvidia-cudnn-cu13")
+_TENSORRT = _NVRTC_13 + tuple(
     family + build
     for family in ("tensorrt", "tensorrt-rtx")
     for build in ("", *(f"-cu{n}{part}" for n in (12, 13) for part in ("", "-bindings", "-libs")))
@@ -101,7 +102,7 @@ def _advise(extra: str, gpu: GpuInfo | None) -> _Advice:
     if cuda < 12:
         return _Advice(note=_older_than_cuda_12(extra))
     if extra == "cuda":
-        return _Advice("cuda12" if cuda == 12 or is_old_card else extra)
+        return _Advice("cuda12", _NVRTC_13) if cuda == 12 or is_old_card else _Advice(extra)
     if platform.machine().lower() in ("aarch64", "arm64"):
         if cuda == 13 and not is_old_card and sys.version_info >= (3, 11):
             return _Advice(extra, cpu_wheel)

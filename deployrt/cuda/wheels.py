@@ -57,8 +57,11 @@ def version_of(package: str) -> str | None:
 
 
 def _cuda() -> Iterator[Wheel]:
-    if version := version_of("cuda-bindings"):  # It loads the NVRTC of its own major version.
-        yield Wheel("cuda-bindings", version, _release(version)[0])
+    # Of two NVRTCs cuda-bindings loads the newer, whatever its own version.
+    nvrtc = "nvidia-cuda-nvrtc" if version_of("nvidia-cuda-nvrtc") else "nvidia-cuda-nvrtc-cu12"
+    for name in ("cuda-bindings", nvrtc):
+        if version := version_of(name):
+            yield Wheel(name, version, _release(version)[0])
 
 
 def _onnxruntime() -> Iterator[Wheel]:

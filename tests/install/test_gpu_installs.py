@@ -28,7 +28,7 @@ H100 = GpuInfo(0, "H100", (9, 0), 80 << 30, "13.0")
 ORIN = GpuInfo(0, "Orin", (8, 7), 8 << 30, "12.6")
 
 # What each extra resolves to on Python 3.12.
-CUDA_12 = {"cuda-bindings": "12.9.11"}
+CUDA_12 = {"cuda-bindings": "12.9.11", "nvidia-cuda-nvrtc-cu12": "12.9.86"}
 ORT_12 = CUDA_12 | {"onnxruntime-gpu": "1.26.0", "nvidia-cudnn-cu12": "9.29.0.40"}
 PASCAL = ORT_12 | {"nvidia-cudnn-cu12": "9.10.2.21"}
 RESOLVED = {
@@ -40,7 +40,8 @@ RESOLVED = {
     "volta": PASCAL | {"tensorrt-cu12": "10.4.0"},
     "tensorrt": {"tensorrt-cu13": "11.4.0.106"},
 }
-ORT_13 = {"cuda-bindings": "13.5.1", "onnxruntime-gpu": "1.32.0", "nvidia-cudnn-cu13": "9.29.0.40"}
+CUDA_13 = {"cuda-bindings": "13.5.1", "nvidia-cuda-nvrtc": "13.5.79"}
+ORT_13 = CUDA_13 | {"onnxruntime-gpu": "1.32.0", "nvidia-cudnn-cu13": "9.29.0.40"}
 ALL_13, RTX_13 = ORT_13 | RESOLVED["tensorrt"], ORT_13 | {"tensorrt-rtx-cu13": "1.7.1.116"}
 ALL_12 = ORT_12 | RESOLVED["tensorrt-cuda12"]
 
@@ -95,6 +96,7 @@ def diagnose(monkeypatch, capsys):
         (GTX_1080, RTX_13, set(RTX_13), "pascal"),
         (GTX_1080, ALL_12, {"nvidia-cudnn-cu12", "tensorrt-cu12"}, "pascal"),
         (GTX_1080, RESOLVED["volta"], {"tensorrt-cu12"}, "pascal"),
+        (V100, CUDA_13 | CUDA_12, {"nvidia-cuda-nvrtc"}, "cuda12"),
         (V100, ALL_13, set(ALL_13), "volta"),
         (V100, ALL_12, {"nvidia-cudnn-cu12", "tensorrt-cu12"}, "volta"),
         (V100, PASCAL | {"tensorrt-cu12": "10.5.0"}, {"tensorrt-cu12"}, "volta"),
@@ -108,7 +110,7 @@ def test_doctor_names_the_wheels_that_do_not_fit_and_its_cure_satisfies_it(
 ):
     installed = machine(gpu, packages)
     found = diagnose()
-    assert {name for name in packages if not found[name]["ok"]} == unfit
+    assert {name for name in set(packages) & set(found) if not found[name]["ok"]} == unfit
     assert not found["GPU 0"]["ok"]
     cure = found["GPU 0"]["cure"]
     chosen = re.search(r'pip install "\.\[(.*?)\]"', cure)[1].split(",")
