@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tarfile
 import time
+from types import SimpleNamespace
 
 import pytest
 from support.tiny_models import scaling_model
@@ -14,6 +15,7 @@ from deployrt.cache.files import sole_writer, staged_file, staging_path, write_p
 from deployrt.cache.limit import DEFAULT_LIMIT, NO_LIMIT, parse_size
 from deployrt.cli import main
 from deployrt.errors import OptionError
+from deployrt.formats.store import ModelStore
 from deployrt.hub.models import unpack_model
 
 PAYLOAD = bytes(10_000)
@@ -126,6 +128,16 @@ def test_unpacking_evicts_older_copies_and_an_evicted_one_comes_back(root, tmp_p
         assert list(root.glob("models/unpacked/[!.]*")) == [copy]
         assert (copy / "weights").read_bytes().strip() == archive.stem.encode()
     assert kept(root) == {"graph/g"}
+
+
+def test_an_unpacked_archive_stays_for_as_long_as_its_model(root, tmp_path):
+    copy = unpack_model(archive_of(tmp_path, "a"), root / "models")
+    store = ModelStore(SimpleNamespace(name=str(copy / "weights")))
+    unpack_model(archive_of(tmp_path, "b"), root / "models", 0)
+    assert copy.exists()
+    del store
+    Cache(root, 0).trim()
+    assert not copy.exists()
 
 
 def test_leftovers_of_dead_writers_go_and_those_of_live_ones_stay(root, capsys):
