@@ -15,8 +15,8 @@ _STEPS = (*RESIZES, "NormalizeImage", "Pad", "PadStride", "Permute")
 def describe_head(spec: ModelSpec) -> schema.Head:
     head = spec.decoder
     if head.layout not in schema.LAYOUTS:
-        cure = ", as it picks its final boxes itself. Export it without NMS" * head.is_final
-        raise _refusal(spec, f"the runner does not read its layout of outputs, {head.layout}{cure}")
+        why = ", which is that of a graph with its own NMS or top-k" * head.is_final
+        raise _refusal(spec, f"the runner does not read the layout {head.layout}{why}")
     return schema.Head(head.layout, list(head.outputs), head.space, head.clip)
 
 
@@ -50,5 +50,6 @@ def describe_preprocessing(spec: ModelSpec) -> schema.Preprocessing:
 def _refusal(spec: ModelSpec, reason: str) -> UnsupportedModelError:
     return UnsupportedModelError(
         f"{spec.store.source.name}, a {spec.family} model, cannot be bundled: {reason}. Bundles "
-        "run the usual exports of PP-YOLOE, PP-YOLO, PicoDet, YOLOv5 and YOLOv8."
+        "run the usual exports of PP-YOLOE, PP-YOLO, PicoDet, YOLOv5 and YOLOv8, the last two "
+        "without NMS."
     )

@@ -177,6 +177,7 @@ def test_a_failed_save_is_a_failure_and_leaves_no_part(board):
 @pytest.mark.parametrize(
     ("variables", "message"),
     [
+        ({"FAULT": "builder"}, "CUDA initialization failure"),
         ({"FAULT": "parse"}, "In node 3: no importer"),
         ({"FAULT": "load"}, "could not load the engine: Serialization assertion"),
         ({"FAULT": "context"}, "could not prepare the engine"),

@@ -9,7 +9,9 @@ import onnx
 import pytest
 from support.exports import IMAGE, crowd, feeds_for, given_outputs
 from support.graphs import run
+from support.tiny_models import option_for
 
+import deployrt
 from deployrt.errors import OptionError, UnsupportedModelError
 from deployrt.export import export_model
 from deployrt.export.bundle import export_bundle
@@ -61,15 +63,27 @@ def test_the_batch_that_ultralytics_nms_was_traced_for(metadata, limit):
     assert traced_batch(metadata) == limit
 
 
-def test_a_traced_nms_is_not_exported_for_more_images(tmp_path):
-    spec = given_outputs("padded_rows", [np.ones((1, 2, 6), np.float32)])
+@pytest.fixture
+def traced():
+    """Its batch size is open, and its metadata says that it answers for two images."""
+    rows = np.float32([[[0, 0, 2, 2, 0.9, 1]]])
+    spec = given_outputs("padded_rows", [rows])
     model = onnx.load_from_string(spec.store.source.file)
     onnx.helper.set_model_props(model, {"batch": "2", "args": "{'dynamic': True, 'nms': True}"})
-    spec = replace(spec, store=ModelStore(OnnxSource(model.SerializeToString())))
+    return replace(spec, store=ModelStore(OnnxSource(model.SerializeToString())))
+
+
+def test_a_traced_nms_gets_no_more_images_from_a_backend_that_batches(traced, monkeypatch):
+    monkeypatch.setattr("deployrt.runtime.network.batch_limits", lambda *arguments: (1, 8))
+    with deployrt.Detector.from_spec(traced, option_for("onnxruntime")) as model:
+        assert model.max_batch == 2
+
+
+def test_a_traced_nms_is_not_exported_for_more_images(traced, tmp_path):
     for size in (-1, 3):
         with pytest.raises(OptionError, match="Use a batch size of 2"):
-            export_model(spec, tmp_path / "a.onnx", batch_size=size)
-    assert export_model(spec, tmp_path / "a.onnx", batch_size=2).inputs[0].shape[0] == 2
+            export_model(traced, tmp_path / "a.onnx", batch_size=size)
+    assert export_model(traced, tmp_path / "a.onnx", batch_size=2).inputs[0].shape[0] == 2
 
 
 @pytest.mark.parametrize("export", [export_model, export_bundle])

@@ -42,11 +42,11 @@ class TensorRT:
 
     @contextmanager
     def doing(self, what: str) -> Iterator[None]:
-        """Others raise."""
+        """Others raise: a builder or runtime that cannot start gives TypeError."""
         self._errors.clear()
         try:
             yield
-        except (RuntimeError, MemoryError) as error:
+        except (RuntimeError, MemoryError, TypeError) as error:
             self._errors.append(repr(error))
             raise self.failure(what) from error
 

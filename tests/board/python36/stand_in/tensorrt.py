@@ -108,6 +108,9 @@ class IBuilderConfig:
 class Builder:
     def __init__(self, logger):
         _need_context()
+        if FAULT == "builder":
+            logger.log(Logger.ERROR, "CUDA initialization failure")
+            raise TypeError("pybind11::init(): factory function returned nullptr")
         _builders.add(self)
         self.logger = logger
 
