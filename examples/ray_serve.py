@@ -32,7 +32,6 @@ def keep_replica_on_loopback() -> None:
         )
 
 
-@serve.deployment
 class Detect:
     def __init__(self, source: str, option: deployrt.RuntimeOption) -> None:
         keep_replica_on_loopback()
@@ -71,7 +70,7 @@ def main() -> None:
     if args.device == "gpu":
         option.use_gpu()
     source = os.path.abspath(args.model) if os.path.exists(args.model) else args.model
-    deployment = Detect.options(
+    deployment = serve.deployment(Detect).options(
         num_replicas=args.replicas,
         ray_actor_options={"num_cpus": 1, "num_gpus": int(args.device == "gpu")},
     )

@@ -129,10 +129,10 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
 def describe_upload(models: Iterable[Model[Any]]) -> dict[str, Any]:
     """The arguments of a route on which any of ``models`` may answer an upload."""
     keywords: dict[str, float] = {}
-    schemas = {}
+    schemas: list[Any] = []
     for model in models:
         keywords |= model.keywords
-        schemas[_SCHEMAS.get(model.task, TaskPrediction)] = None
+        schemas.append(_SCHEMAS.get(model.task, TaskPrediction))
     return {
         "response_model": functools.reduce(operator.or_, schemas),
         "responses": REFUSALS,

@@ -6,12 +6,13 @@ from deployrt.compat.inner.tensor import FDDataType, FDTensor, TensorInfo
 from deployrt.compat.outer import features
 from deployrt.log import set_logger
 from deployrt.option import Backend, Device, ModelFormat, RuntimeOption
+from deployrt.results.classification import ClassifyResult
 from deployrt.results.detection import DetectionResult, Mask
 from deployrt.results.visualize import vis_detection
-from deployrt.vision import detection
+from deployrt.vision import classification, detection
 from deployrt.vision.detection.model import Detector
 
-FastDeployModel = Detector
+FastDeployModel = Detector  # Not Model: programs construct it, and use its nms.
 visualize = SimpleNamespace(vis_detection=vis_detection)
 
 C = SimpleNamespace(
@@ -30,6 +31,11 @@ C = SimpleNamespace(
     is_built_with_trt=features.is_built_with_trt,
     set_logger=set_logger,
     vision=SimpleNamespace(
-        DetectionResult=DetectionResult, Mask=Mask, detection=detection, vis_detection=vis_detection
+        ClassifyResult=ClassifyResult,
+        DetectionResult=DetectionResult,
+        Mask=Mask,
+        classification=classification,
+        detection=detection,
+        vis_detection=vis_detection,
     ),
 )
