@@ -36,8 +36,8 @@ def survivors(boxes: np.ndarray, labels: np.ndarray, nms: Nms) -> np.ndarray:
         threats = rivals & (ious > first_limit)
         is_lost = threats[:, columns < start].any(axis=1)
         kept[rows[is_lost]] = False
-        for index in np.flatnonzero(threats.any(axis=1) & ~is_lost):
-            kept[rows[index]] = not kept[columns[threats[index]]].any()
+        for doubtful in np.flatnonzero(threats.any(axis=1) & ~is_lost):
+            kept[rows[doubtful]] = not kept[columns[threats[doubtful]]].any()
     return kept
 
 
