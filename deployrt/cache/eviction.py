@@ -31,7 +31,7 @@ def items(root: Path) -> Iterator[Item]:
         with suppress(OSError):
             if path.is_file() if path.suffix == ".entry" else is_sealed(path):
                 cost = _COST_TO_REMAKE.get(path.parent.name, 0)
-                yield Item(cost, last_used(path.stat()), size_of(path), path)
+                yield Item(cost, last_used(path), size_of(path), path)
 
 
 def evict(root: Path, limit: int) -> list[Item]:
@@ -87,6 +87,9 @@ def _remove_unless_used(path: Path) -> bool:
         with claimed(path) as unused:
             if not unused:
                 return False
+            if path.is_file():
+                path.unlink()
+                return True
             # Renamed first, so that a kill leaves no half of a folder under its name.
             doomed = path.rename(staging_path(path))
         remove(doomed)

@@ -84,6 +84,10 @@ def write_problem(folder: Path) -> str | None:
     return None
 
 
+def lock_path(target: Path) -> Path:
+    return target.with_name(f".{_stem(target)}.lock")
+
+
 @contextmanager
 def sole_writer(path: Path, required: bool = False) -> Iterator[None]:
     """Wait until no other process or thread is making ``path``, and remove what killed ones left.
@@ -93,7 +97,7 @@ def sole_writer(path: Path, required: bool = False) -> Iterator[None]:
     """
     import filelock
 
-    lock = filelock.FileLock(path.with_name(f".{_stem(path)}.lock"))
+    lock = filelock.FileLock(lock_path(path))
     try:
         try:
             lock.acquire(timeout=2)

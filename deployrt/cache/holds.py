@@ -13,6 +13,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from deployrt.cache.files import lock_path
+
 # On Windows an open file cannot be replaced. So nothing is held, and recent use stands in for it.
 CAN_HOLD = sys.platform != "win32"
 RECENT_SECONDS = 24 * 3600
@@ -36,9 +38,9 @@ _holds: weakref.WeakValueDictionary[tuple[int, int], Hold] = weakref.WeakValueDi
 def hold(path: Path) -> Hold | None:
     """Note that ``path`` is used now. ``None`` if it is missing or cannot be locked."""
     with suppress(OSError):
-        status = path.stat()
+        status, stamp = path.stat(), _stamp(path)
         with suppress(OSError):
-            os.utime(path, ns=(time.time_ns(), status.st_mtime_ns))
+            os.utime(stamp, ns=(time.time_ns(), stamp.stat().st_mtime_ns))
         if CAN_HOLD:
             identity = status.st_dev, status.st_ino
             held = _holds[identity] = _holds.get(identity) or Hold(_open(path))
@@ -46,7 +48,8 @@ def hold(path: Path) -> Hold | None:
     return None
 
 
-def last_used(status: os.stat_result) -> float:
+def last_used(path: Path) -> float:
+    status = _stamp(path).stat()
     # Listing the cache reads every entry, which may move its access time but not its change time.
     return status.st_ctime if CAN_HOLD else status.st_atime
 
@@ -55,19 +58,27 @@ def last_used(status: os.stat_result) -> float:
 def claimed(path: Path) -> Iterator[bool]:
     """Whether nothing uses ``path``. If so, nothing starts to until the block ends."""
     if not CAN_HOLD:
-        yield time.time() - last_used(path.stat()) > RECENT_SECONDS
+        yield time.time() - last_used(path) > RECENT_SECONDS
         return
     with ExitStack() as stack:
         descriptor = _open(path)
         stack.callback(os.close, descriptor)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Closing would not unlock it if another thread has forked meanwhile.
+            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
             unused = True
         except BlockingIOError:
             unused = False
         except OSError:  # A network file system may not lock it.
-            unused = time.time() - last_used(os.fstat(descriptor)) > RECENT_SECONDS
+            unused = time.time() - last_used(path) > RECENT_SECONDS
         yield unused
+
+
+def _stamp(path: Path) -> Path:
+    """Where a use is noted. Touching an entry that is part of a container's image would copy it."""
+    lock = lock_path(path)
+    return lock if lock.is_file() else path
 
 
 def _open(path: Path) -> int:

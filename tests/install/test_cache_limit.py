@@ -35,7 +35,7 @@ def room_for(count):
 def fill(root, *names):
     """Entries named KIND/KEY that nothing uses, oldest first."""
     for name in names:
-        Cache(root, NO_LIMIT).put(*name.split("/"), PAYLOAD, "model")
+        Cache(root, NO_LIMIT).get_or_build(*name.split("/"), lambda: PAYLOAD, "model")
         time.sleep(0.011)  # File times move in ticks.
 
 
@@ -60,7 +60,9 @@ def test_the_cheapest_to_remake_go_first(root):
 
 def test_a_write_evicts_the_least_recently_used_of_a_kind(root):
     fill(root, "graph/a", "graph/b", "graph/c")
+    changed = (root / "entries/graph/a.entry").stat().st_ctime_ns
     assert Cache(root).get("graph", "a") == PAYLOAD
+    assert (root / "entries/graph/a.entry").stat().st_ctime_ns == changed
     Cache(root).entries()  # A listing is no use.
     Cache(root, room_for(3)).put("graph", "d", PAYLOAD, "model")
     assert kept(root) == {"graph/a", "graph/c", "graph/d"}
@@ -103,6 +105,8 @@ def test_a_model_larger_than_the_limit_loads_and_keeps_its_entries(root, tmp_pat
 def test_without_locks_what_was_used_today_stays(root, monkeypatch):
     monkeypatch.setattr(holds, "CAN_HOLD", False)  # As on Windows.
     fill(root, "graph/today", "graph/last_week")
+    for lock in root.rglob("*.lock"):  # There, filelock removes them.
+        lock.unlink()
     os.utime(root / "entries/graph/last_week.entry", (time.time() - 7 * 86400, time.time()))
     Cache(root, 0).trim()
     assert kept(root) == {"graph/today"}
