@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from deployrt.formats.source import ModelSource, NetworkInfo, content_digest
+from deployrt.tensors import TensorSpec
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -33,6 +37,16 @@ class RewiredSource(ModelSource):
     def files(self) -> tuple[Path, ...]:
         return self.source.files
 
+    @property
+    def only_feeds_differ(self) -> bool:
+        """Whether a backend may run the original files instead, on ``original_feeds``."""
+        return self.rewiring == Rewiring(im_size=True)
+
+    def original_feeds(self, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        rest = dict(feeds)
+        size = np.rint(rest.pop("im_shape") / rest.pop("scale_factor"))
+        return rest | {"im_size": size.astype(np.int32)}
+
     def fingerprint(self) -> str:
         changes = {name: value for name, value in asdict(self.rewiring).items() if value}
         return content_digest([json.dumps([self.source.fingerprint(), changes]).encode()])
@@ -40,8 +54,13 @@ class RewiredSource(ModelSource):
     def describe(self) -> NetworkInfo:
         from deployrt.formats.onnx.values import describe_model
 
+        info = self.source.describe()
+        if self.only_feeds_differ:  # Then it need not be convertible.
+            (size,) = (spec for spec in info.inputs if spec.name == "im_size")
+            added = (TensorSpec(name, (size.shape[0], 2)) for name in ("im_shape", "scale_factor"))
+            return replace(info, inputs=(*(s for s in info.inputs if s is not size), *added))
         ends = describe_model(self.to_onnx(), self.name)
-        return replace(self.source.describe(), inputs=ends.inputs, outputs=ends.outputs)
+        return replace(info, inputs=ends.inputs, outputs=ends.outputs)
 
     def to_onnx(self) -> ir.Model:
         from deployrt.formats.onnx.rewiring import rewire

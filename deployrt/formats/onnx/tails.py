@@ -14,14 +14,14 @@ from deployrt.graph.editing import attribute, input_at, is_op, producer_of
 _KEEP_PLACES = ("Identity", "Cast", "QuantizeLinear", "DequantizeLinear")
 _MOVE = (*_KEEP_PLACES, "Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _PICK = ("Concat", "Slice", "Split", "Gather", "GatherElements", "GatherND", "Clip")
-_MOST_PARTS = 16
+_MOST_OUTPUTS = _MOST_PARTS = 16
 
 
 def read_tails(model: ir.Model) -> Tails:
     """The graph must be sorted."""
     live = _follow_pixels(model.graph)
     by_output = {}
-    for output in model.graph.outputs:
+    for output in model.graph.outputs[:_MOST_OUTPUTS]:
         nodes = list(_last_nodes(output, live))
         by_output[str(output.name)] = replace(
             _last_join(output),

@@ -72,7 +72,8 @@ def describe(
         raise _other_class(clues)
     config, config_path = clues.ask(read_config)
     store, name = clues.store, clues.name
-    if "im_size" in clues.names and clues.format != "engine":
+    has_im_size = any((s.name, s.shape[1:]) == ("im_size", (2,)) for s in clues.inputs)
+    if has_im_size and clues.format != "engine":
         store = ModelStore(RewiredSource(clues.source, Rewiring(im_size=True)), option)
     info = store.info
     head = find_head(info, config, name)

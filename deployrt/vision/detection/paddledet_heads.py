@@ -16,13 +16,17 @@ SIZE_INPUTS = ("scale_factor", "im_shape")
 _USUAL_STRIDES = (8, 16, 32, 64)
 
 
-def has_paddle_inputs(clues: Clues) -> bool:
-    """Whether the network's inputs, or the NMS that was cut off it, are PaddleDetection's."""
+def has_paddle_inputs(clues: Clues, by_config: bool = True) -> bool:
+    """Whether the network's inputs, or the NMS that was cut off it, are PaddleDetection's.
+
+    A lone input named "image" says little. With ``by_config``, it counts beside a configuration.
+    """
     inputs = {spec.name for spec in clues.inputs}
     if not inputs:
         return False
     nms = clues.store.info.nms
-    has_config = clues.keywords.get("config_file") or clues.beside(*CONFIG_NAMES)
+    config = clues.keywords.get("config_file") or clues.beside(*CONFIG_NAMES)
+    has_config = config and by_config and "task" not in clues.metadata
     return bool(
         inputs & {*SIZE_INPUTS, "im_size"}
         or (nms and nms.settings.group_by_class)

@@ -24,7 +24,7 @@ def read_head(clues: Clues, family: str | None = None) -> YoloHead:
         return YoloHead("yolov5", (), Evidence(Rank.METADATA, "it is a .wts file"), "YOLOv5")
     if clues.format == "detr":
         raise ModelError(f"{clues.name} is a DETR model. Load it with DETR.")
-    if has_paddle_inputs(clues):
+    if has_paddle_inputs(clues, by_config=family is None):
         raise ModelError(f"{clues.name} is a PaddleDetection export. {PADDLE_ADVICE}")
     refuse_known(clues)
     _check_image(clues)

@@ -8,13 +8,12 @@ from deployrt.errors import ModelError
 from deployrt.hub.sample import sample_photo
 from deployrt.media.images import to_bgr
 from deployrt.ops.nms.candidates import view_candidates
+from deployrt.ops.thresholds import HIGHEST_SCORE
 from deployrt.runtime.core import Runtime
 from deployrt.vision.detection.decoder import BoxDecoder
 from deployrt.vision.detection.layouts import final_rows
 from deployrt.vision.pipeline.spec import ModelSpec
 
-# Quantised networks overshoot 0 and 1. Logits, coordinates and class ids go far beyond this.
-_SCORE_MARGIN = 1
 _LARGEST_FRACTION = 2
 _SMALLEST_CANVAS = 32
 
@@ -38,7 +37,7 @@ def check_values(spec: ModelSpec, runtime: Runtime) -> None:
             )
         return True
 
-    store.remember(f"values fit {spec.decoder.layout}", bool, run)
+    store.remember(f"values fit {spec.decoder.layout} and {len(spec.labels)} names", bool, run)
 
 
 def _find_fault(spec: ModelSpec, runtime: Runtime) -> str | None:
@@ -61,7 +60,7 @@ def _find_fault(spec: ModelSpec, runtime: Runtime) -> str | None:
         is_id = (labels == np.rint(labels)) & (labels < (len(spec.labels) or np.inf))
         if (wrong := labels[~is_id & ~np.isnan(labels)]).size:
             return f"it gives {wrong[0]:g} as a class id"
-    if scores.size and (scores.min() < -_SCORE_MARGIN or scores.max() > 1 + _SCORE_MARGIN):
+    if scores.size and np.abs(scores).max() > HIGHEST_SCORE:
         return f"its scores run from {scores.min():.3g} to {scores.max():.3g}, not from 0 to 1"
     is_large = min(tensor.shape[1:]) >= _SMALLEST_CANVAS
     if is_large and boxes.size and 0 < np.abs(boxes).max() <= _LARGEST_FRACTION:

@@ -1,0 +1,209 @@
+"""What every row of the table of families must do, and how the table chooses between rows."""
+
+import inspect
+import json
+import pickle
+import subprocess
+import sys
+
+import onnx
+import pytest
+from support import small_detr
+from support.classifiers import tiny_classifier
+from support.graphs import parse
+from support.tiny_models import blotches, option_for
+from support.yolo_heads import write_yolo
+
+import deployrt
+from deployrt import ModelError, OptionError
+from deployrt.cli import main
+from deployrt.vision import families
+from deployrt.vision.clues import Clues, Evidence, Rank
+from deployrt.vision.loader import identify, load_spec
+
+ROWS = {row.name: row for row in families.FAMILIES if row.model}
+STEPS = "[{type: Resize, target_size: [8, 8], keep_ratio: false}, {type: Permute}]"
+
+
+def paddle_export(folder, arch, inputs="", image="image", labels="[a, b, c]"):
+    """Without its NMS: 48 boxes, and scores for three classes."""
+    text = f"""(float[1,3,8,8] {image} {inputs}) => (float[1,48,4] boxes, float[1,3,48] scores) {{
+        boxes = Reshape({image}, rows) flat = Reshape({image}, channels)
+        some = Slice(flat, start, end, axis) scores = Sigmoid(some) }}"""
+    model = parse(text, rows=[1, 48, 4], channels=[1, 3, 64], start=[0], end=[48], axis=[2])
+    onnx.save(model, folder / "model.onnx")
+    config = f"arch: {arch}\nPreprocess: {STEPS}\nlabel_list: {labels}\n"
+    (folder / "infer_cfg.yml").write_text(config)
+    return folder
+
+
+def yolo_classifier(folder):
+    path = tiny_classifier(folder, config=None, name="images") / "model.onnx"
+    model = onnx.load(path)
+    onnx.helper.set_model_props(model, {"task": "classify"})
+    onnx.save(model, path)
+    return path
+
+
+SAMPLES = {
+    "PPYOLOE": lambda folder, _: paddle_export(folder, "YOLO"),
+    "PPYOLO": lambda _, shared: shared / "models/ppyolo_dcn_small",
+    "YOLOv3": lambda folder, _: paddle_export(folder, "YOLO", ", float[1,2] im_shape"),
+    "PicoDet": lambda folder, _: paddle_export(folder, "PicoDet"),
+    "PaddleDetectionModel": lambda folder, _: paddle_export(folder, "FCOS"),
+    "YOLOv5": lambda folder, _: write_yolo(folder / "m.onnx", "objectness", names="[1, 2, 3]"),
+    "YOLOv8": lambda folder, _: write_yolo(folder / "m.onnx", "transposed"),
+    "DETR": lambda folder, _: small_detr.write(folder),
+    "PaddleClasModel": lambda folder, _: tiny_classifier(folder),
+    "YOLOv8Cls": lambda folder, _: yolo_classifier(folder),
+}
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory, shared):
+    return {name: SAMPLES[name](tmp_path_factory.mktemp(name), shared) for name in ROWS}
+
+
+@pytest.mark.parametrize("name", ROWS)
+class TestEveryRow:
+    def test_it_claims_its_files_and_its_class_runs_them(self, name, samples):
+        row, option = ROWS[name], option_for("onnxruntime")
+        with deployrt.load(samples[name], option, task=row.model.task) as model:
+            assert type(model) is row.model and model.spec.family == name
+            result = model.predict(blotches())
+            assert pickle.loads(pickle.dumps(model.spec)).store.key == model.spec.store.key
+        with row.model(samples[name], option) as model:
+            assert model.predict(blotches()) == result
+
+    def test_it_can_be_named_and_another_task_is_refused(self, name, samples):
+        spec, evidence = identify(samples[name], family=name.lower())
+        assert (spec.family, evidence.rank) == (name, Rank.KEYWORD)
+        for task in {row.model.task for row in ROWS.values()} - {ROWS[name].model.task}:
+            with pytest.raises(ModelError, match=f"is a {name} model, as .* not '{task}'"):
+                load_spec(samples[name], task=task)
+
+    def test_its_keywords_are_those_of_its_class(self, name, samples):
+        assert set(ROWS[name].keywords) <= set(inspect.signature(ROWS[name].model).parameters)
+        with pytest.raises(OptionError, match=f"colour= does not apply .* {name} model"):
+            load_spec(samples[name], colour="red")
+
+    def test_other_rows_describe_its_files_or_raise_our_error(self, name, samples):
+        for other in ROWS.keys() - {name}:
+            try:
+                spec = load_spec(samples[name], family=other)
+            except ModelError as error:
+                assert str(samples[name]) in str(error)
+            else:
+                assert spec.family in (name, other)
+                assert ROWS[other].model.task == ROWS[name].model.task
+
+    def test_inspect_gives_the_reason(self, name, samples, capsys):
+        assert main(["inspect", str(samples[name]), "--no-backends", "--json"]) == 0
+        facts = json.loads(capsys.readouterr().out)
+        assert (facts["family"], facts["task"]) == (name, ROWS[name].model.task)
+        assert main(["inspect", str(samples[name]), "--no-backends"]) == 0
+        assert facts["reason"] and f"as {facts['reason']}" in capsys.readouterr().out
+
+
+def test_a_warm_start_of_any_family_imports_no_graph_library(samples):
+    for path in samples.values():
+        load_spec(path)
+    code = (
+        "import sys; from deployrt.vision.loader import load_spec;"
+        "[load_spec(path) for path in sys.argv[1:]]; print({'onnx', 'onnx_ir'} & {*sys.modules})"
+    )
+    done = subprocess.run([sys.executable, "-c", code, *samples.values()], capture_output=True)
+    assert done.stdout.strip() == b"set()", done.stderr
+
+
+def test_a_tie_gives_both_reasons_and_the_keyword_settles_it(samples, monkeypatch):
+    rival = ROWS["YOLOv8Cls"]._replace(recognise=lambda clues: Evidence(Rank.GRAPH, "it says so"))
+    monkeypatch.setattr(families, "FAMILIES", (rival, *families.FAMILIES))
+    path = samples["YOLOv8"]
+    both = (
+        'YOLOv8Cls, as it says so; or YOLOv8, as its graph.*family="YOLOv8Cls" or family="YOLOv8"'
+    )
+    with pytest.raises(ModelError, match=both):
+        load_spec(path)
+    assert load_spec(path, family="YOLOv8").family == load_spec(path, task="detect").family
+    assert families.choose(Clues(samples["PicoDet"]))[0].name == "PicoDet"
+
+
+@pytest.mark.parametrize(
+    "given", [{"task": "paint"}, {"family": "R-CNN"}, {"family": "DETR", "task": "classify"}]
+)
+def test_an_unknown_task_or_family_lists_the_known(given, samples):
+    with pytest.raises(OptionError, match="must be one of"):
+        load_spec(samples["DETR"], **given)
+
+
+def test_the_flags_are_the_keywords(tmp_path, capsys):
+    command = ["inspect", str(write_yolo(tmp_path / "m.onnx", "objectness")), "--no-backends"]
+    assert main(command) == 4
+    assert main([*command, "--num_classes", "3", "--size", "64x96", "--task", "detect"]) == 0
+    assert "YOLOv5 (onnx)" in capsys.readouterr().out
+
+
+def test_a_sidecar_outranks_everything(samples, tmp_path):
+    path = deployrt.export_model(samples["PicoDet"], tmp_path / "a.onnx", "onnxruntime").model_file
+    assert "decoder" not in json.loads(path.with_suffix(".deployrt.json").read_text())
+    for given in (path, path.with_suffix(".deployrt.json")):
+        assert identify(given, family="PicoDet")[1].rank == Rank.SIDECAR
+    with pytest.raises(ModelError, match="is a PicoDet model"):
+        load_spec(path, family="YOLOv8")
+
+
+def test_a_config_counts_only_if_it_fits(tmp_path):
+    paddle_export(tmp_path, "PicoDet", image="renamed")
+    assert load_spec(tmp_path).family == "PicoDet"
+    model = onnx.load(write_yolo(tmp_path / "model.onnx", "deepstream"))
+    model.graph.input[0].name = "input"
+    for node in model.graph.node:
+        node.input[:] = ["input" if name == "images" else name for name in node.input]
+    onnx.save(model, tmp_path / "model.onnx")
+    assert load_spec(tmp_path).family == "YOLOv5"
+
+
+@pytest.mark.parametrize(
+    ("listed", "names"), [("[a, b, c, d]", ()), ("[a, b]", ("a", "b")), ("[a, b, c]", None)]
+)
+def test_names_that_are_not_as_many_as_the_classes(listed, names, tmp_path, caplog):
+    folder = paddle_export(tmp_path, "PicoDet", labels=listed)
+    assert load_spec(folder).labels == (("a", "b", "c") if names is None else names)
+    assert ("classes, but the model has 3" in caplog.text) == (names is not None)
+    caplog.clear()
+    assert load_spec(folder, labels=["x", "y", "z"]).labels == ("x", "y", "z")
+    assert "the model has" not in caplog.text
+    with pytest.raises(ModelError, match="3 classes, but labels= gives 1"):
+        load_spec(folder, labels=["x"])
+
+
+@pytest.mark.parametrize("config", ["inference.yml", "infer_cfg.yaml"])
+def test_the_config_that_is_given_is_the_one_that_is_read(config, tmp_path):
+    text = (paddle_export(tmp_path, "PicoDet") / "infer_cfg.yml").read_text()
+    for name in (config, "mine.yml"):
+        (tmp_path / name).write_text(text.replace("[a, b, c]", "[x, y, z]"))
+    assert load_spec(tmp_path).labels[0] == "a"
+    assert load_spec(tmp_path / config).labels[0] == "x"
+    with pytest.raises(ModelError, match="pass this as config_file="):
+        load_spec(tmp_path / "mine.yml")
+    assert load_spec(tmp_path, config_file=tmp_path / "mine.yml").labels[0] == "x"
+
+
+@pytest.mark.parametrize(
+    ("outputs", "config", "message"),
+    [
+        ("float[1] a, float[1] b", None, "only sums.*Export the model again"),
+        ("float[M,10] a, int32[1] b", None, "rotated boxes"),
+        ("float[1,17,8,8] a", f"metric: KeyPointTopDownCOCOEval\nPreprocess: {STEPS}", "keypoint"),
+        ("float[1,1,8,8] a", "Global: {model_name: PP-OCRv5_det}", "PaddleX's 'PP-OCRv5_det'"),
+    ],
+)
+def test_paddles_other_exports_are_named(outputs, config, message, tmp_path):
+    paddle_export(tmp_path, "YOLO")
+    text = f"(float[1,3,8,8] image) => ({outputs}) {{ a = Abs(image) b = Neg(image) }}"
+    onnx.save(parse(text), tmp_path / "model.onnx")
+    if config:
+        (tmp_path / "infer_cfg.yml").write_text(config)
+    with pytest.raises(ModelError, match=message):
+        load_spec(tmp_path)
