@@ -18,6 +18,7 @@ from typing import Any
 
 from deployrt.cli.common import MODEL_HELP, ExitCode, fraction, positive_int
 from deployrt.cli.console import print_table, printable
+from deployrt.cli.family_flags import add_family_arguments, family_keywords
 from deployrt.errors import OptionError
 from deployrt.export.targets import DEVICES, NMS_MODES, PLUGINS, TARGETS
 from deployrt.export.trtexec import command_line
@@ -61,6 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--iou", type=fraction, help="the IoU threshold")
     group.add_argument("--nms-top-k", type=positive_int, metavar="N", help="candidates per class")
     group.add_argument("--keep-top-k", type=positive_int, metavar="N", help="detections per image")
+    add_family_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -72,6 +74,7 @@ def run(args: argparse.Namespace) -> int:
         "nms_iou_threshold": args.iou,
         "nms_top_k": args.nms_top_k,
         "keep_top_k": args.keep_top_k,
+        **family_keywords(args),
     }
     (_write_model if args.bundle is None else _write_bundle)(args, shared)
     return ExitCode.OK
@@ -100,7 +103,7 @@ def _write_model(args: argparse.Namespace, shared: dict[str, Any]) -> None:
 
 
 def _write_bundle(args: argparse.Namespace, shared: dict[str, Any]) -> None:
-    from deployrt.export.bundle import export_bundle
+    from deployrt.export import export_bundle
 
     if args.nms != "none" or args.plugin or args.batch_size not in (None, 1):
         raise OptionError(

@@ -53,6 +53,7 @@ def export_bundle(
     nms_iou_threshold: float | None = None,
     nms_top_k: int | None = None,
     keep_top_k: int | None = None,
+    **keywords: Any,
 ) -> Bundle:
     """Write ``model``'s network, its settings and a runner, ``infer.py``, into ``folder``.
 
@@ -71,8 +72,9 @@ def export_bundle(
     if not os.fspath(folder):
         raise OptionError("The bundle's folder has an empty name")
     limits, path = find_limits(target, device), Path(folder).expanduser()
+    spec = detector_spec(model, keywords)
     spec, notes = with_settings(
-        detector_spec(model), hard_nms, conf_threshold, nms_iou_threshold, nms_top_k, keep_top_k
+        spec, hard_nms, conf_threshold, nms_iou_threshold, nms_top_k, keep_top_k
     )
     head, preprocessing = describe_head(spec), describe_preprocessing(spec)
     graph = _network(spec, limits)

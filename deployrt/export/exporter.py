@@ -6,6 +6,7 @@ import json
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from deployrt.errors import OptionError, UnsupportedModelError
 from deployrt.export.checks import check_graph
@@ -56,6 +57,7 @@ def export_model(
     nms_iou_threshold: float | None = None,
     nms_top_k: int | None = None,
     keep_top_k: int | None = None,
+    **keywords: Any,
 ) -> Export:
     """Write ``model`` (a path, a name or a loaded detector) to ``output`` for another runtime.
 
@@ -67,6 +69,7 @@ def export_model(
         batch_size: -1 leaves it open. The default is the model's own if that is fixed, or else 1.
         fp16: Compute in FP16 where that is safe.
         hard_nms: Replace matrix NMS by hard NMS, which changes the results.
+        keywords: Those of ``load``, such as ``size`` and ``labels``.
 
     The other arguments replace the model's NMS settings. Each note is also logged as a warning.
     """
@@ -76,7 +79,7 @@ def export_model(
         raise OptionError(f"A plugin can only be chosen with the NMS mode trt-plugin, not {nms}")
     plugin = find_plugin(limits, plugin) if nms == "trt-plugin" else None
 
-    spec, path = detector_spec(model), Path(output)
+    spec, path = detector_spec(model, keywords), Path(output)
     check_output(path, spec.store.source)
     graph_target = network_target(spec, limits, batch_size, half=fp16 and limits.typed)
     spec, notes = with_settings(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,11 +18,16 @@ from deployrt.vision.pipeline.spec import ModelSpec
 Exportable = str | os.PathLike[str] | Model[Any] | ModelSpec
 
 
-def detector_spec(model: Exportable) -> ModelSpec[BoxDecoder, NmsSettings]:
-    if isinstance(model, Model):
-        spec = model.spec
+def detector_spec(
+    model: Exportable, keywords: Mapping[str, Any]
+) -> ModelSpec[BoxDecoder, NmsSettings]:
+    """``keywords`` are those of ``load``."""
+    if not isinstance(model, Model | ModelSpec):
+        spec = load_spec(model, **keywords)
+    elif keywords:
+        raise OptionError(f"{next(iter(keywords))}= does not apply to a model that is loaded")
     else:
-        spec = model if isinstance(model, ModelSpec) else load_spec(model)
+        spec = model.spec if isinstance(model, Model) else model
     if len(spec.parts) > 1 or type(spec.parts[0].decoder) is not BoxDecoder:
         raise UnsupportedModelError(
             f"{spec.parts[0].store.source.name} is a {spec.family} model. Exports and bundles are "

@@ -53,13 +53,14 @@ def with_steps(steps, **constants):
 
 def test_the_command_writes_a_bundle_with_the_settings_asked_for(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    tiny_detector("tiny.onnx")
+    tiny_detector("tiny.onnx", size=("H", "W"))
     words = "export tiny.onnx --target tensorrt-8.2 --device jetson-nano --bundle new/nano"
-    assert main([*words.split(), "--conf", "0.4", "--keep-top-k", "5", "--fp16"]) == 0
+    assert main(f"{words} --size 64x96 --conf 0.4 --keep-top-k 5 --fp16".split()) == 0
     assert "python3 infer.py --image" in capsys.readouterr().out
     folder = tmp_path / "new" / "nano"
     record = settings_in(folder)
     assert (record["version"], record["fp16"], record["nms"]["score_threshold"]) == (1, True, 0.4)
+    assert record["preprocessing"]["canvas"] == [64, 96]
     assert len(Detector(folder, device="cpu").predict(blotches())) == 5
     for line in (folder / "SHA256SUMS").read_text().splitlines():
         digest, name = line.split("  ")
