@@ -63,6 +63,13 @@ def _find_fault(spec: ModelSpec, runtime: Runtime) -> str | None:
     if scores.size and np.abs(scores).max() > HIGHEST_SCORE:
         return f"its scores run from {scores.min():.3g} to {scores.max():.3g}, not from 0 to 1"
     is_large = min(tensor.shape[1:]) >= _SMALLEST_CANVAS
-    if is_large and boxes.size and 0 < np.abs(boxes).max() <= _LARGEST_FRACTION:
+    is_small = boxes.size and 0 < np.abs(boxes).max() <= _LARGEST_FRACTION
+    if is_large and is_small and _may_be_learned(spec):
         return "its boxes are fractions of the image, as RT-DETR's are, and not pixels"
     return None
+
+
+def _may_be_learned(spec: ModelSpec) -> bool:
+    """A graph without weights only passes on its pixels, which lie within 0 to 1 as well."""
+    operators = spec.store.tails.operators
+    return not operators or any("Conv" in kind or kind in ("MatMul", "Gemm") for kind in operators)
