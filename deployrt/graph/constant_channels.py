@@ -13,7 +13,9 @@ from deployrt.graph.editing import (
     Builder,
     attribute,
     constant,
+    constant_tensor,
     is_op,
+    lazy_tensor,
     producer_of,
     replace_node,
 )
@@ -33,13 +35,19 @@ def _separate(model: ir.Model, conv: ir.Node) -> bool:
         fixed.insert(0, array)
         varying.pop()
     count = sum(array.shape[1] for array in fixed)
-    weight = constant(conv.inputs[1]) if count and varying else None
+    weight = constant_tensor(conv.inputs[1]) if count and varying else None
     if weight is None or attribute(conv, "group", 1) != 1:
         return False
     build = Builder(model, conv)
     settings = {name: attr.value for name, attr in conv.attributes.items()}
-    own, theirs = map(np.ascontiguousarray, np.split(weight, [-count], axis=1))
+    own, theirs = _part(weight, slice(None, -count)), _part(weight, slice(-count, None))
     rest = build("Concat", *varying, axis=1) if varying[1:] else varying[0]
     share = build("Conv", np.concatenate(fixed, axis=1), theirs, *conv.inputs[2:], **settings)
     replace_node(model, conv, build("Add", build("Conv", rest, own, **settings), share))
     return True
+
+
+def _part(weight: ir.TensorProtocol, channels: slice) -> ir.TensorProtocol:
+    filters, width, *kernel = weight.shape.numpy()
+    shape = filters, len(range(width)[channels]), *kernel
+    return lazy_tensor(lambda: weight.numpy()[:, channels], weight.dtype, shape)

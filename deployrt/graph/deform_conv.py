@@ -10,7 +10,6 @@ import onnx_ir as ir
 from deployrt.graph.editing import (
     Builder,
     attribute,
-    constant,
     constant_tensor,
     input_at,
     lazy_tensor,
@@ -44,12 +43,16 @@ def lower_deform_conv(
     shifts = build("Transpose", build("Gather", shifts, [1, 0], axis=2), perm=[0, 1, 3, 2])
     regular = build.reshape(_regular_points(build, node, shape, height, width), 1, taps, places, 2)
 
-    if channels_last and groups == offset_groups == 1 and (array := constant(weight)) is not None:
+    tensor = constant_tensor(weight)
+    if channels_last and groups == offset_groups == 1 and tensor is not None:
         points = build("Transpose", build("Add", shifts, regular), perm=[0, 2, 1, 3])
         gain = None if mask is None else build("Transpose", mask, perm=[0, 2, 3, 1])
         sampled = _sample_channels_last(build, image, points, dtype, gain)
         columns = build.reshape(sampled, -1, height, width, taps * channels)
-        reordered = array.transpose(0, 2, 3, 1).reshape(shape[0], -1, 1, 1)
+        flat = shape[0], taps * channels, 1, 1
+        reordered = lazy_tensor(
+            lambda: tensor.numpy().transpose(0, 2, 3, 1).reshape(flat), tensor.dtype, flat
+        )
         columns = build("Transpose", columns, perm=[0, 3, 1, 2])
         return build("Conv", columns, reordered, *biases, kernel_shape=[1, 1])
     if use_grid_sample:

@@ -16,9 +16,10 @@ import onnx_ir as ir
 from deployrt.graph.editing import (
     Builder,
     attribute,
-    constant,
+    constant_tensor,
     input_at,
     is_op,
+    lazy_tensor,
     opset_of,
     producer_of,
     sizes,
@@ -139,8 +140,9 @@ def _reorder_weights(
     order = sorted(range(len(places)), key=places.__getitem__)
     is_dense = attribute(conv, "group", 1) == 1
     for position in (1,) if is_dense else (1, 2):
-        if (array := constant(input_at(conv, position))) is not None:
-            conv.replace_input_with(position, build.constant(array.take(order, int(is_dense))))
+        if (tensor := constant_tensor(input_at(conv, position))) is not None:
+            reordered = _reordered(tensor, order, axis=int(is_dense))
+            conv.replace_input_with(position, build.constant(reordered))
     if not is_dense:  # Its results come out in the new order too.
         traced[conv.outputs[0]] = [(conv.outputs[0], int(index)) for index in np.argsort(order)]
     runs = []
@@ -149,6 +151,10 @@ def _reorder_weights(
         indices = [index for _, (_, index) in run]
         runs.append((sources[source], indices[0], indices[-1] + 1))
     return tuple(runs)
+
+
+def _reordered(tensor: ir.TensorProtocol, order: list[int], axis: int) -> ir.TensorProtocol:
+    return lazy_tensor(lambda: tensor.numpy().take(order, axis), tensor.dtype, tensor.shape.numpy())
 
 
 def _connect(model: ir.Model, readers: Sequence[tuple[ir.Node, tuple[Run, ...]]]) -> None:
@@ -160,16 +166,18 @@ def _connect(model: ir.Model, readers: Sequence[tuple[ir.Node, tuple[Run, ...]]]
     pieces: dict[ir.Value, dict[int, ir.Value]] = {}  # By their first channel.
     joined: dict[tuple[Run, ...], ir.Value] = {}
     for conv, runs in readers:
+        if runs in joined:
+            conv.replace_input_with(0, joined[runs])
+            continue
         build, parts = Builder(model, conv), []
-        for source, start, end in runs if runs not in joined else ():
+        for source, start, end in runs:
             if (start, end) == (0, _width(source)):
                 parts.append(source)
                 continue
             if source not in pieces:
                 pieces[source] = _split(build, source, sorted(cuts[source]))
             parts += [piece for first, piece in pieces[source].items() if start <= first < end]
-        if parts:
-            joined[runs] = build("Concat", *parts, axis=1) if parts[1:] else parts[0]
+        joined[runs] = build("Concat", *parts, axis=1) if parts[1:] else parts[0]
         conv.replace_input_with(0, joined[runs])
 
 
