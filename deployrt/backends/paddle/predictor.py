@@ -15,6 +15,7 @@ from deployrt.backends.paddle.process import PaddleProcess
 from deployrt.cores import usable_cores
 from deployrt.errors import BackendError, ModelError
 from deployrt.formats.paddle import PaddleSource
+from deployrt.formats.paddle.versions import version_gap
 from deployrt.log import warn_once
 
 _MOST_THREADS_BY_DEFAULT = 8
@@ -28,7 +29,7 @@ class Predictor:
     def __init__(self, request: LoadRequest, source: PaddleSource, gpu: bool) -> None:
         self.lock = threading.RLock()
         self.users = 0
-        self.detail = ""
+        self.detail = self._version_gap = ""
         self._source, self._fingerprint = source, source.fingerprint()
         self._process: PaddleProcess | None = None
         self._has_run = False
@@ -86,17 +87,27 @@ class Predictor:
         try:
             return self._attempt(feeds, self._settings)
         except BackendError as error:
-            if self._has_run or not self._settings["onednn"]:
+            if self._has_run:
                 raise
+            if not self._settings["onednn"]:
+                raise self._explained(error) from None
             onednn_failure = error
         self.stop()
         try:
             results = self._attempt(feeds, self._settings | {"onednn": False})
-        except BaseException:
+        except BaseException as error:
             self.stop()
+            if isinstance(error, BackendError):
+                raise self._explained(error) from None
             raise
         self._left_onednn(str(onednn_failure))
         return results
+
+    def _explained(self, error: BackendError) -> BackendError:
+        if not self._version_gap:
+            return error
+        cure = f"{self._version_gap} Or use OpenVINO or ONNX Runtime, which need no Paddle."
+        return BackendError(error.reason, cure)
 
     def _left_onednn(self, problem: str) -> None:
         self._settings["onednn"], self.detail = False, "without oneDNN, which failed on this model"
@@ -120,7 +131,7 @@ class Predictor:
         if self._has_run and self._source.fingerprint() != self._fingerprint:
             raise ModelError(f"{self._source.name} has changed since it was loaded. Load it again.")
         with self._source.as_files() as files:
-            self._outputs = files.network.outputs
+            self._outputs, self._version_gap = files.network.outputs, version_gap(files.network)
             self.max_batch = 1 if files.network.pinned_batch() else None
             paths = {"program": str(files.program_file), "weights": str(files.weights_file)}
             fields = safe_settings(files.network, settings) | paths

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import subprocess
@@ -10,25 +9,16 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from deployrt.backends.child import start_child
 from deployrt.backends.paddle.messages import Arrays, receive, send
 from deployrt.errors import BackendError
 
 _PIPE_BYTES = 1 << 20
 _LOG_TAIL_BYTES = 4000
-# Replies get the real standard output; whatever Paddle prints goes to the log.
-_START = """
-import json, os, sys
-replies = os.fdopen(os.dup(1), "wb")
-os.dup2(2, 1)
-sys.path[:] = json.loads(sys.argv[1])
-from deployrt.backends.paddle.worker import serve
-serve(replies)
-"""
 
 
 class PaddleProcess:
@@ -36,15 +26,8 @@ class PaddleProcess:
 
     def __init__(self, show_log: bool) -> None:
         self._log = None if show_log else tempfile.TemporaryFile()  # noqa: SIM115
-        paths = [*map(os.path.abspath, sys.path), str(Path(__file__).parents[3])]
-        self._process = subprocess.Popen(
-            [sys.executable, "-I", "-c", _START, json.dumps(paths)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env={**os.environ, "NVIDIA_TF32_OVERRIDE": "0"},  # FP32 has to mean FP32.
-            start_new_session=True,  # Ctrl-C is for the application to handle.
-        )
+        exact = {"NVIDIA_TF32_OVERRIDE": "0"}  # FP32 has to mean FP32.
+        self._process = start_child("deployrt.backends.paddle.worker", self._log, exact)
         self._widen_pipes()
 
     @property
