@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass
-from importlib.util import find_spec
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from deployrt import __version__
 from deployrt.backends.base import DeviceSession, LoadRequest, Session
+from deployrt.backends.installed import is_installed
 from deployrt.cache import make_key
 from deployrt.chain.order import Candidate
 from deployrt.chain.processor import processor
@@ -58,7 +58,7 @@ def verdict_on(
     facts = {
         "format": str(FORMAT_VERSION),
         "code": f"{__version__} {_converter_digest()}",
-        "judges": " ".join(filter(_is_installed, _OPTIONAL_JUDGES)),
+        "judges": " ".join(filter(is_installed, _OPTIONAL_JUDGES)),
     }
     key, label = _key(session, request, candidate), f"{store.source.name} on {candidate.name}"
     return Verdict(**json.loads(store.cache.get_or_build("verdict", key, build, label, facts)))
@@ -95,11 +95,3 @@ def _key(session: Session, request: LoadRequest, candidate: Candidate) -> str:
     shapes = {name: asdict(known) for name, known in (session.ranges or request.shapes).items()}
     backend = candidate.name, session.version, session.precision, repr(settings)
     return make_key(request.store.key, backend, machine, shapes, request.sample is not None)
-
-
-def _is_installed(module: str) -> bool:
-    """Without importing it."""
-    try:
-        return find_spec(module) is not None
-    except ValueError:  # It is imported already, and has no spec.
-        return True

@@ -11,16 +11,25 @@ from onnx_ir.passes import common
 from deployrt.errors import ModelError
 from deployrt.graph.constant_channels import separate_constant_channels
 from deployrt.graph.editing import find_schema, fresh_name, input_at, is_op, opset_of, schema_of
+from deployrt.graph.exact_division import make_division_exact
+from deployrt.graph.exact_nearest import make_nearest_exact
+from deployrt.graph.explicit_pooling import make_pooling_explicit
+from deployrt.graph.explicit_roi_align import make_roi_align_explicit
 from deployrt.graph.fold_constants import fold_constants
 from deployrt.graph.fold_into_conv import fold_into_conv
 from deployrt.graph.fold_shuffles import fold_shuffles
 from deployrt.graph.half import convert_to_half
 from deployrt.graph.input_shapes import fix_input_shapes
+from deployrt.graph.int8_hazards import note_int8_hazards
+from deployrt.graph.keep_nan import keep_nan
 from deployrt.graph.lower_ops import LOWERABLE, lower_ops
+from deployrt.graph.openvino_refusals import refuse_for_openvino
 from deployrt.graph.opset import convert_opset, needed_opset
 from deployrt.graph.precision import FLOAT32_NODES_KEY, float32_nodes
 from deployrt.graph.remove_no_ops import remove_no_ops
 from deployrt.graph.target import Target
+from deployrt.graph.trim_gathered import trim_gathered_data
+from deployrt.graph.unsigned_activations import make_activations_unsigned
 
 _LAST_OPSET_OF_OLD_MODES = 19
 _remove_dead_nodes = common.RemoveUnusedNodesPass()
@@ -38,6 +47,9 @@ def adapt(model: ir.Model, target: Target) -> ir.Model:
         changed |= lower_ops(model, _missing_ops(model, target), target.channels_last)
     needed = needed_opset(model)
     changed |= convert_opset(model, min(needed, target.max_opset or needed))
+    changed |= make_nearest_exact(model, free_sizes_too=target.for_openvino)
+    if target.for_openvino:
+        changed |= _avoid_openvino_faults(model)
     if changed:
         _simplify(model)
     fold_into_conv(model)
@@ -98,6 +110,21 @@ def _simplify(model: ir.Model) -> None:
     fold_constants(model)
     remove_no_ops(model)
     _remove_dead_nodes(model)
+
+
+def _avoid_openvino_faults(model: ir.Model) -> bool:
+    refuse_for_openvino(model)
+    passes = (
+        make_activations_unsigned,
+        make_pooling_explicit,
+        make_roi_align_explicit,
+        make_division_exact,
+        trim_gathered_data,
+        keep_nan,
+    )
+    changes = [rewrite(model) for rewrite in passes]
+    note_int8_hazards(model)
+    return any(changes)
 
 
 def _has_new_sampler_modes(model: ir.Model, target: Target) -> bool:

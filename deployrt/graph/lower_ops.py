@@ -141,6 +141,10 @@ def _mod(build: Builder, node: ir.Node) -> ir.Value:
     return build.cast(result, dtype)
 
 
+def _is_nan(build: Builder, node: ir.Node) -> ir.Value:
+    return build("Not", build("Equal", node.inputs[0], node.inputs[0]))
+
+
 def _reciprocal(build: Builder, node: ir.Node) -> ir.Value:
     return build("Div", _number(node, 1), node.inputs[0])
 
@@ -168,6 +172,7 @@ _RULES: dict[str, Lowering] = {
     "GroupNormalization": _group_norm,
     "HardSigmoid": _hard_sigmoid,
     "HardSwish": _hard_swish,
+    "IsNaN": _is_nan,
     "LayerNormalization": _layer_norm,
     "Mish": _mish,
     "Mod": _mod,

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from deployrt.tensors import Shape
 
 PRECISION_KEY = "deployrt.precision"  # In the metadata_props of an export.
+# In those of a quantised graph for OpenVINO: "wide" if a product's factors take all 8 bits, and
+# "signed" if int8 activations remain beside a Concat.
+INT8_HAZARD_KEY = "deployrt.int8_hazard"
 
 
 @dataclass(frozen=True)
@@ -26,3 +29,5 @@ class Target:
     # The consumer misreads the names that GridSample's modes have had since opset 20. So a graph
     # with a GridSample stops at opset 19.
     old_sampler_modes: bool = False
+    # Rewrite or refuse what OpenVINO runs to wrong values. Other graphs are left as they are.
+    for_openvino: bool = False

@@ -103,7 +103,7 @@ def test_a_verdict_holds_for_one_processor_version_and_format(option, loads, mon
         ("deployrt.chain.verdict.processor", lambda: ("x86_64", "flags: amx_int8")),
         ("deployrt.backends.openvino.probe", lambda gpu: "2099.1"),
         ("deployrt.chain.verdict.FORMAT_VERSION", verdict.FORMAT_VERSION + 1),
-        ("deployrt.chain.verdict._is_installed", lambda module: False),
+        ("deployrt.chain.verdict.is_installed", lambda module: False),
     ):
         monkeypatch.setattr(target, value)
         assert (references(), references()) == (1, 0), target

@@ -11,6 +11,14 @@ from typing import Any
 import numpy as np
 
 from deployrt.backends.base import LoadRequest, Session
+from deployrt.backends.installed import is_installed
+from deployrt.backends.openvino.integers import (
+    check_fit_int32,
+    is_int64,
+    keep_order_of_ties,
+    needs_floats,
+    refuse_int64_results,
+)
 from deployrt.backends.openvino.layout import TO_FIRST, TO_LAST, take_channels_last
 from deployrt.backends.openvino.winograd import rewrite_convolutions
 from deployrt.cores import backend_threads, usable_cores
@@ -21,6 +29,8 @@ from deployrt.option import RuntimeOption
 from deployrt.tensors import Shape, TensorSpec
 
 _X86 = ("x86_64", "amd64")  # Elsewhere OpenVINO has other kernels, which were not measured.
+# Its HardSigmoid has only a slow reference kernel. Its IsNaN, when fused, overwrites its input.
+_LOWERED = ("HardSigmoid", "IsNaN")
 # Quantised layers then compute in float, and no kernels are generated for chains of operators.
 _UNOPTIMISED = {"LP_TRANSFORMS_MODE": False, "SNIPPETS_MODE": "DISABLE"}
 
@@ -44,10 +54,14 @@ def load(request: LoadRequest, gpu: bool) -> Session:
             'Start workers with "spawn", or load models only in the workers.',
         )
     option, settings = request.option, _settings(request.option)
-    # Its own HardSigmoid has only a slow reference kernel.
-    graph = request.onnx(lower_ops=("HardSigmoid",), channels_last=not request.plain)
+    graph = request.onnx(lower_ops=_LOWERED, channels_last=not request.plain, for_openvino=True)
     network = core.read_model(graph)
     del graph
+    keep_order_of_ties(network)
+    if not (option.strict or request.plain) and is_installed("onnxruntime"):
+        refuse_int64_results(network)
+    if in_floats := needs_floats(core, network):
+        settings["LP_TRANSFORMS_MODE"] = False
     if request.plain:
         settings |= _UNOPTIMISED
     elif option.openvino_option.enable_winograd and platform.machine().lower() in _X86:
@@ -62,7 +76,10 @@ def load(request: LoadRequest, gpu: bool) -> Session:
     }
     network = take_channels_last(network, [name for name, is_image in inputs.items() if is_image])
     compiled = core.compile_model(network, "CPU", settings)
-    return OpenVinoSession(compiled, inputs, [spec.name for spec in info.outputs])
+    session = OpenVinoSession(compiled, inputs, [spec.name for spec in info.outputs])
+    if in_floats:
+        session.detail = "quantised layers in floats, as integers would give wrong values here"
+    return session
 
 
 def _settings(option: RuntimeOption) -> dict[str, Any]:
@@ -95,6 +112,7 @@ class OpenVinoSession(Session):
         self.version = probe(gpu=False)
         self._compiled, self._inputs, self._outputs = compiled, inputs, outputs
         self._request = compiled.create_infer_request()
+        self._int64_inputs = [name for name in inputs if is_int64(compiled.input(name))]
 
     def new_input(self, spec: TensorSpec, shape: Shape) -> np.ndarray:
         if not self._inputs.get(spec.name):
@@ -102,6 +120,8 @@ class OpenVinoSession(Session):
         return np.empty((shape[0], *shape[2:], shape[1]), spec.dtype).transpose(TO_FIRST)
 
     def infer(self, feeds: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        if self._int64_inputs:
+            check_fit_int32(feeds, self._int64_inputs)
         arrays = {
             name: np.ascontiguousarray(feeds[name].transpose(TO_LAST)) if last else feeds[name]
             for name, last in self._inputs.items()
