@@ -1,6 +1,6 @@
 """Serve one or more models over HTTP.
 
-  deployrt serve --model picodet_s_trained
+  deployrt serve --model detr=facebook/detr-resnet-50
   curl -F image=@photo.jpg 'http://127.0.0.1:8000/predict?conf_threshold=0.5'
 
 /docs describes every route. Ctrl-C or SIGTERM finishes the accepted requests, then exits.
