@@ -1,14 +1,16 @@
-"""Keeping a backend's handles safe from threads, from ``fork``, and from use after ``close``."""
+"""Keeping a backend's handles safe from threads, ``fork``, exit, and use after ``close``."""
 
 from __future__ import annotations
 
 import threading
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from deployrt.errors import StateError
 from deployrt.forking import in_forked_children, never_free
+from deployrt.runtime.shutdown import stop_threads_at_exit
 
 _live: weakref.WeakSet[Guard] = weakref.WeakSet()
 
@@ -68,4 +70,12 @@ def _abandon_all() -> None:
         guard._abandon()
 
 
+def _hold_all() -> None:
+    """For good. The thread that ends the program can still enter them."""
+    with suppress(RuntimeError):  # A thread that is loading has added one, and this is run again.
+        for guard in list(_live):
+            guard._lock.acquire(blocking=False)
+
+
 in_forked_children(_abandon_all)
+stop_threads_at_exit(_hold_all)
