@@ -24,7 +24,7 @@ class Rounding(NamedTuple):
     shake: float  # The noise that stands for it, as a share of the input's range.
 
 
-FINE = Rounding(error=2e-3, least_scale=0.05, strays=1e-3, lost_rows=0.1, spare=0, shake=1e-4)
+FINE = Rounding(error=2e-3, least_scale=0.05, strays=1e-3, lost_rows=0.1, spare=0, shake=3e-5)
 COARSE = Rounding(error=0.05, least_scale=0.5, strays=0.02, lost_rows=0.5, spare=1, shake=4e-3)
 
 _MARGIN = 4  # A backend may move so many times as far as shaking does.

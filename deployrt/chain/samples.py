@@ -15,6 +15,7 @@ Arrays = dict[str, np.ndarray]
 _LONGEST_SETTING = 8  # An input with no more values for each image holds sizes or thresholds.
 # Strides divide these. Their odd multiples upset what a backend assumed from the first size.
 _OTHER_SIZE = (32, 96)
+_LEAST_SIDE = 64
 
 
 def make_samples(
@@ -65,8 +66,8 @@ def _with_other_size(shape: Shape, spec: TensorSpec, ranges: Mapping[str, ShapeR
         return shape
     changed, allowed = list(shape), ranges.get(spec.name)
     for axis, step in zip((2, 3), _OTHER_SIZE, strict=True):
-        for size in (shape[axis] + step, shape[axis] - step) if spec.shape[axis] < 0 else ():
-            if allowed is None or allowed.min[axis] <= size <= allowed.max[axis]:
+        for size in (shape[axis] - step, shape[axis] + step) if spec.shape[axis] < 0 else ():
+            if allowed.min[axis] <= size <= allowed.max[axis] if allowed else size >= _LEAST_SIDE:
                 changed[axis] = size
                 break
     return tuple(changed)

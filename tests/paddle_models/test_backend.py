@@ -1,10 +1,13 @@
 """Paddle Inference as a backend."""
 
 import importlib.metadata
+import json
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import cv2
 import numpy as np
 import pytest
 from support.tiny_models import option_for
@@ -12,7 +15,7 @@ from support.tiny_models import option_for
 import deployrt
 from deployrt.backends import paddle
 from deployrt.backends.base import LoadRequest
-from deployrt.backends.paddle import process
+from deployrt.backends.paddle import faults, process
 from deployrt.chain.agreement import FINE, values_differ
 from deployrt.errors import BackendError
 from deployrt.formats.onnx import OnnxSource
@@ -102,6 +105,54 @@ def test_wrong_values_from_onednn_are_told_from_rounding():
     assert values_differ(rounded, plain["scores"], FINE) is None
     for wrong in (plain["scores"] + 0.01, plain["scores"][:-1], plain["scores"] * np.nan):
         assert values_differ(wrong, plain["scores"], FINE)
+
+
+def test_a_failure_on_a_newer_paddles_export_names_both_versions(exported, tmp_path, monkeypatch):
+    """Paddle 3.1.1 fails like this on a LeakyReLU of 3.3's. The fault is injected."""
+    shutil.copytree(exported("conv", "json").folder, tmp_path, dirs_exist_ok=True)
+    program = json.loads((tmp_path / "model.json").read_text())
+    program["base_code"]["version"] = 99
+    (tmp_path / "model.json").write_text(json.dumps(program))
+
+    def failing(self, fields, arrays):
+        raise BackendError("negative_slope is not pir::FloatAttribute")
+
+    monkeypatch.setattr(process.PaddleProcess, "call", failing)
+    installed = importlib.metadata.version("paddlepaddle")
+    with pytest.raises(BackendError, match=rf"negative_slope.*version 99.*{installed}.*OpenVINO"):
+        load(PaddleSource(tmp_path))
+    assert deployrt.Runtime(option_for("openvino", tmp_path, compare_backends=False))
+
+
+def test_values_that_go_wrong_at_a_second_size_turn_onednn_off(
+    shared, tmp_path, monkeypatch, caplog
+):
+    """The fault is real: it is the one that ``safe_settings`` would have avoided."""
+    shutil.unpack_archive(shared / "zoo/paddle/pp_liteseg_small.tar.xz", tmp_path, "xztar")
+    monkeypatch.setattr(faults, "_pools_uneven_bins", lambda operator, program: False)
+    option = option_for("paddle", tmp_path / "pp_liteseg_small", cache_dir=tmp_path)
+    with deployrt.Runtime(option) as runtime:
+        assert "without oneDNN" in runtime.report.chosen.detail
+    assert "after a change of size or batch" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["gfl_small", "pp_liteseg_small", "solov2_small"])
+def test_models_that_meet_paddles_known_faults_are_right(shared, tmp_path, name, caplog):
+    shutil.unpack_archive(shared / f"zoo/paddle/{name}.tar.xz", tmp_path, "xztar")
+    photo = cv2.imread(str(shared / "images/bus.jpg"))
+    option = option_for("paddle", tmp_path / name, compare_backends=False)
+    with (
+        deployrt.Runtime(option) as runtime,
+        closing(runtime._network.session.unoptimised()) as plain,
+    ):
+        for size in ((256, 256), (160, 224)):  # The first is the trial's.
+            image = cv2.dnn.blobFromImage(photo, 1 / 64, size[::-1], (128, 128, 128))
+            sizes = {"im_shape": np.float32([size]), "scale_factor": np.float32([[1, 1]])}
+            feeds = {spec.name: sizes.get(spec.name, image) for spec in runtime.inputs}
+            found = runtime._network.run(feeds)
+            for output, expected in plain.infer(feeds).items():
+                assert np.isclose(found[output], expected, 1e-3, 1e-3).mean() > 0.999
+    assert "oneDNN" not in caplog.text
 
 
 def test_other_formats_are_refused(exported):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -26,7 +27,15 @@ _PLAIN = {"plain": True, "gpu": False, "onednn": False, "enable_memory_optimize"
 class Predictor:
     """A process that has ended is started again. It may hold a plain twin of the model too."""
 
-    def __init__(self, request: LoadRequest, source: PaddleSource, gpu: bool) -> None:
+    def __init__(
+        self,
+        request: LoadRequest,
+        source: PaddleSource,
+        gpu: bool,
+        adapt: Callable[[Arrays], Arrays],
+    ) -> None:
+        """``adapt`` turns the session's feeds into the program's."""
+        self._adapt = adapt
         self.lock = threading.RLock()
         self.users = 0
         self.detail = self._version_gap = ""
@@ -48,6 +57,7 @@ class Predictor:
         self._call(None)
 
     def run(self, feeds: Arrays, twin: bool = False) -> dict[str, np.ndarray]:
+        feeds = self._adapt(feeds)
         with self.lock:
             if twin:
                 self._call(None)

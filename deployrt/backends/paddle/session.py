@@ -14,6 +14,7 @@ from deployrt.backends.paddle.predictor import Predictor
 from deployrt.errors import BackendError
 from deployrt.extras import install_hint
 from deployrt.formats.paddle import PaddleSource
+from deployrt.formats.rewired import RewiredSource
 
 
 def probe(gpu: bool) -> str:
@@ -34,10 +35,17 @@ def probe(gpu: bool) -> str:
 
 def load(request: LoadRequest, gpu: bool) -> Session:
     source = request.store.source
+    rewired = source if isinstance(source, RewiredSource) else None
+    if rewired is not None and source.format == "paddle":
+        if not rewired.only_feeds_differ:
+            raise BackendError(
+                f"deployrt rearranges the ends of {source.name}, which Paddle Inference cannot do"
+            )
+        source = rewired.source
     if not isinstance(source, PaddleSource):
         raise BackendError(f"Paddle Inference runs only Paddle models, and {source.name} is none")
     version = probe(gpu)
-    predictor = Predictor(request, source, gpu)
+    predictor = Predictor(request, source, gpu, rewired.original_feeds if rewired else dict)
     return PaddleSession(predictor, version)
 
 
