@@ -10,7 +10,10 @@ from deployrt.errors import ModelError
 
 MAX_MAGNITUDE = 1e15  # Far above any trained weight; a product of two still fits a float32.
 
-_ADVICE = "If the architecture was changed, export the model to ONNX instead."
+_ADVICE = (
+    "If the architecture was changed, export the model to ONNX instead: deployrt.load takes a "
+    "YOLO's, and deployrt.Runtime any."
+)
 
 
 class Weights:

@@ -153,6 +153,15 @@ def test_a_sidecar_outranks_everything(samples, tmp_path):
         load_spec(path, family="YOLOv8")
 
 
+def test_the_class_that_a_refusal_names_loads_our_export(samples, tmp_path):
+    path = deployrt.export_model(samples["PicoDet"], tmp_path / "a.onnx", "onnxruntime").model_file
+    for wrong in (deployrt.YOLOv8, deployrt.PPYOLOE):
+        with pytest.raises(ModelError, match=r"(with |deployrt\.)PicoDet"):
+            wrong(path)
+    with deployrt.PicoDet(path, option_for("onnxruntime")) as model:
+        assert model.labels == ("a", "b", "c")
+
+
 def test_a_config_counts_only_if_it_fits(tmp_path):
     paddle_export(tmp_path, "PicoDet", image="renamed")
     assert load_spec(tmp_path).family == "PicoDet"

@@ -70,7 +70,8 @@ def read_config(path: Path) -> DetrConfig:
     if config.get("model_type") != "detr":
         raise ModelError(
             f"{path} describes a model of type {shortened(config.get('model_type'))}. Only 'detr' "
-            "can be built from safetensors; export other models to ONNX."
+            "can be built from safetensors. deployrt.Runtime runs an ONNX export of any other as "
+            "a bare network."
         )
     require_settings(config, {"architectures": ["DetrForObjectDetection"], **_MODEL_SETTINGS}, path)
     _check_backbone(config, path)

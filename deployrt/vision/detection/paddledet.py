@@ -20,6 +20,7 @@ from deployrt.vision.clues import Clues, Evidence, Rank, listed
 from deployrt.vision.detection.model import Detector
 from deployrt.vision.detection.paddledet_config import (
     ANY_FAMILY,
+    DEFAULT_NMS,
     assumed_nms,
     check_inputs,
     class_names,
@@ -35,6 +36,7 @@ from deployrt.vision.detection.paddledet_heads import (
 from deployrt.vision.detection.yolo_head import read_head
 from deployrt.vision.pipeline.spec import ModelSpec
 from deployrt.vision.refusals import BARE_NETWORK
+from deployrt.vision.sidecar import exported_spec
 
 
 def recognise(family: str, clues: Clues) -> Evidence | None:
@@ -69,7 +71,8 @@ def describe(
 ) -> ModelSpec:
     """``config_file`` is among the clues already."""
     if not has_paddle_inputs(clues) and _is_plainly_other(clues):
-        raise _other_class(clues)
+        other = "DETR" if clues.format == "detr" else read_head(clues).family or "YOLOv8"
+        raise _wrong_class(clues.name, other, "PaddleDetection export")
     config, config_path = clues.ask(read_config)
     store, name = clues.store, clues.name
     has_im_size = any((s.name, s.shape[1:]) == ("im_size", (2,)) for s in clues.inputs)
@@ -102,6 +105,10 @@ def paddledet_spec(
         model_file = in_either_format(Path(model_file).expanduser())
     keywords = {"config_file": config_file, "labels": labels}
     clues = Clues(model_file, option, keywords, params_file, model_format)
+    if not find_config(clues) and (exported := exported_spec(clues, option)):
+        if exported.family not in (DEFAULT_NMS if family == ANY_FAMILY else (family, ANY_FAMILY)):
+            raise _wrong_class(clues.name, exported.family, family)
+        return exported
     return describe(family, clues, option, **clues.keywords)
 
 
@@ -183,11 +190,10 @@ def _config_if_any(clues: Clues) -> InferConfig | None:
     return None
 
 
-def _other_class(clues: Clues) -> ModelError:
-    other = "DETR" if clues.format == "detr" else read_head(clues).family or "YOLOv8"
+def _wrong_class(name: str, right: str, asked: str) -> ModelError:
     return ModelError(
-        f"{clues.name} is a {other} model, not a PaddleDetection export. "
-        f"Use deployrt.{other}, or deployrt.load, which picks the class."
+        f"{name} is a {right} model, not a {asked}. "
+        f"Use deployrt.{right}, or deployrt.load, which picks the class."
     )
 
 
@@ -225,8 +231,5 @@ def _settle_family(asked: str, fitting: tuple[str, ...], name: str) -> str:
     if not fitting or asked in fitting:
         return asked
     if asked != ANY_FAMILY:
-        raise ModelError(
-            f"{name} is a {fitting[0]} model by its infer_cfg.yml and inputs, not a {asked}. "
-            f"Use deployrt.{fitting[0]}, or deployrt.load, which picks the class."
-        )
+        raise _wrong_class(name, fitting[0], f"{asked}, by its infer_cfg.yml and inputs")
     return fitting[0]
