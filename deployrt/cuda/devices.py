@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 import importlib
-import sys
 from functools import cache
 from types import ModuleType
 
+from deployrt.cuda.cards import load_libcuda
 from deployrt.cuda.driver import NO_GPU_CURE, Driver, GpuInfo
 from deployrt.errors import BackendError, OptionError
 
@@ -53,7 +52,7 @@ def optional_driver(device_id: int, library: str) -> Driver | None:
 
 def _check_for_libcuda() -> None:
     try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        load_libcuda()
     except OSError as error:
         raise BackendError("The NVIDIA driver (libcuda) cannot be loaded", NO_GPU_CURE) from error
 

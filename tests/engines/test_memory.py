@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
-from onnx import helper
-from support import fake_tensorrt
+from support import fake_tensorrt, small_detr
 from support.backends import options_or_skip
-from support.tiny_models import assert_same_detections, blotches, save_model, tiny_detector
+from support.tiny_models import assert_same_detections, blotches, tiny_detector
 
 import deployrt
 from deployrt.cuda.driver import OutOfMemoryError
@@ -98,19 +96,17 @@ def test_no_room_at_all_is_an_error_and_the_model_stays_usable(cramped, expected
 
 
 @pytest.mark.gpu
-def test_attention_that_outgrows_the_workspace(tmp_path, caplog):
-    """DETR's encoder at batch 8 in miniature: its scores alone take 2 GiB."""
-    option = options_or_skip("tensorrt")
-    nodes = [
-        helper.make_node("Transpose", ["x"], ["keys"], perm=[0, 2, 1]),
-        helper.make_node("MatMul", ["x", "keys"], ["scores"]),
-        helper.make_node("Softmax", ["scores"], ["weights"], axis=-1),
-        helper.make_node("MatMul", ["weights", "x"], ["y"]),
-    ]
-    shape = [32, 4096, 32]
-    file = save_model(tmp_path / "m.onnx", nodes, {"x": shape}, {"y": shape})
-    with pytest.raises(BackendError, match="max_workspace_size"):
-        deployrt.Runtime(option(file, max_workspace_size=1 << 29))
-    with deployrt.Runtime(option(file, compare_backends=False)) as runtime:
-        np.testing.assert_allclose(runtime.infer({"x": np.ones(shape, "f")})[0], 1, rtol=1e-3)
-    assert "workspace of 1024 MiB" in caplog.text
+@pytest.mark.timeout(3600)
+def test_attention_that_outgrows_the_workspace(tmp_path, monkeypatch, caplog):
+    """DETR at batch 8 in miniature, with a workspace to match."""
+    small = 1 << 20
+    option = options_or_skip("tensorrt")(max_workspace_size=small, max_batch_size=8)
+    folder = small_detr.write(tmp_path)
+    with pytest.raises(BackendError, match="max_workspace_size") as failure:
+        deployrt.DETR(folder, option)
+    print(failure.value, flush=True)
+    default = replace(option.trt_option)
+    monkeypatch.setattr("deployrt.backends.tensorrt.build.TrtOption", lambda: default)
+    with deployrt.DETR(folder, option) as model, deployrt.DETR(folder) as cpu:
+        assert_same_detections(model.predict(IMAGES[0], 0), cpu.predict(IMAGES[0], 0), 0.02)
+    assert "workspace of 1 MiB" in caplog.text

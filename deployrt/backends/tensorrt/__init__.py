@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import replace
 from functools import partial
 
@@ -14,13 +15,15 @@ from deployrt.backends.tensorrt.session import TensorRTSession
 from deployrt.backends.tensorrt.storage import load_or_build
 from deployrt.cuda.devices import open_driver
 from deployrt.cuda.driver import Driver
+from deployrt.cuda.installs import fitting_install
 from deployrt.cuda.tensorrt import TensorRT, load_tensorrt
 from deployrt.formats.engine import EngineSource
 
 
 def probe(gpu: bool) -> str:
-    version = load_tensorrt().version
-    open_driver()
+    with fitting_install("tensorrt"):
+        version = load_tensorrt().version
+        open_driver()
     return version
 
 
@@ -34,10 +37,13 @@ def load(request: LoadRequest, gpu: bool) -> Session:
     recipe = _recipe(request, library, driver)
 
     def build(why: str) -> bytes:
-        if request.wanted is None:
+        # Python may end under a daemon thread, and TensorRT 8 would then abort the process.
+        may_be_left = library.is_series_8 and threading.current_thread().daemon
+        if request.wanted is None and not may_be_left:
             return build_plan(recipe, driver, why)
         portable = replace(request, sample=None, wanted=None)
-        return build_aside(partial(_build, portable, why), store.source.name, request.wanted)
+        wanted = request.wanted or (lambda: True)
+        return build_aside(partial(_build, portable, why), store.source.name, wanted)
 
     must_not_wait = recipe.option.build_in_background and request.wanted is None
     engine, origin = load_or_build(recipe, None if must_not_wait else build, load_plan)
@@ -45,9 +51,11 @@ def load(request: LoadRequest, gpu: bool) -> Session:
 
 
 def _open(request: LoadRequest) -> tuple[TensorRT, Driver]:
-    option, library = request.option, load_tensorrt()
-    library.log.shows_info = option.trt_option.enable_log_info
-    return library, open_driver(option.device_id, option.cuda_driver)
+    option = request.option
+    with fitting_install("tensorrt", option.device_id):
+        library = load_tensorrt()
+        library.log.shows_info = option.trt_option.enable_log_info
+        return library, open_driver(option.device_id, option.cuda_driver)
 
 
 def _recipe(request: LoadRequest, library: TensorRT, driver: Driver) -> Recipe:

@@ -30,7 +30,7 @@ def build_aside(build: Callable[[], bytes], name: str, wanted: Callable[[], bool
     def abandon() -> None:
         warn_once(
             f"The TensorRT engine of {name} was not finished, so the next start builds it again. "
-            "Run once without --no-wait (build_in_background) to save it."
+            "Let one run go on until it is saved: without --no-wait, any run does."
         )
         child.kill()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import threading
 import time
 from collections.abc import Callable
@@ -39,6 +40,7 @@ class Progress:
 
         start = time.monotonic()
         logger.info("Building %s, because %s", self._what, self._why)
+        atexit.register(self._cancel)  # A daemon thread may be the one that waits.
         threading.Thread(target=work, name="deployrt-build", daemon=True).start()
         try:
             # Warnings, so that a waiting program with no logging set up does not seem to hang.
@@ -48,12 +50,17 @@ class Progress:
             while wait([outcome], NOTICE_SECONDS).not_done:
                 say("Still building after %.0f s: %s", time.monotonic() - start, self)
         except BaseException:
-            self._cancelled = True
+            self._cancel()
             wait([outcome], FIRST_NOTICE_SECONDS)
             raise
+        finally:
+            atexit.unregister(self._cancel)
         plan = outcome.result()
         logger.info("Built %s in %.1f s", self._what, time.monotonic() - start)
         return plan
+
+    def _cancel(self) -> None:
+        self._cancelled = True
 
     def watch(self, config: Any) -> None:
         """Follow the builder's phases, where it reports them."""
