@@ -1,4 +1,4 @@
-"""deployrt against FastDeploy and Paddle Inference on the CPU. Prints a JSON line for each case."""
+"""deployrt against its peers on the CPU. Prints a JSON line for each case."""
 
 import statistics
 import subprocess
@@ -51,6 +51,8 @@ def race(args, case: str, model: Path, model_class: str, files: list, peers: dic
             tasks[f"deployrt {backend}"] = timed(lambda ours=ours: ours.predict(image))
             tasks[f"bare {backend}"] = timed(owned.enter_context(stages(ours, image))["network"])
         for name, (python, *how) in peers.items():
+            if python is None:
+                continue
             peer = Peer(owned, python, [*how, model_class, image_file, *files])
             if peer.rows is None:
                 checks[name] = "does not run this model"
@@ -71,14 +73,15 @@ def race(args, case: str, model: Path, model_class: str, files: list, peers: dic
     best, floor = (
         min(t for n, t in ms.items() if n.startswith(kind)) for kind in ("deployrt", "bare")
     )
-    peer = min(t for name, t in ms.items() if name in peers)
-    report(case, ms=ms, detections=checks, peer_over_ours=peer / best, ours_over_bare=best / floor)
+    ratios = {name: taken / best for name, taken in ms.items() if name in peers}
+    report(case, ms=ms, detections=checks, peer_over_ours=ratios, ours_over_bare=best / floor)
 
 
 def main() -> None:
     parser = parser_with_data(__doc__)
     parser.add_argument("cases", nargs="+", choices=["ppyoloe", "picodet", "yolov8", "ppyolo"])
     parser.add_argument("--fastdeploy", help="a Python that has FastDeploy 1.0.7")
+    parser.add_argument("--ultralytics", help="a Python that has Ultralytics and OpenVINO")
     parser.add_argument("--paddle", nargs="+", default=[sys.executable], help="Pythons with Paddle")
     parser.add_argument("--rounds", type=int, default=6)
     args = parser.parse_args()
@@ -103,7 +106,8 @@ def main() -> None:
         race(args, "PicoDet s", folder, "PicoDet", paddle_files(folder), fastdeploy)
     if "yolov8" in args.cases:
         file = models / "yolov8n_trained/model.onnx"
-        race(args, "YOLOv8n", file, "YOLOv8", [file], fastdeploy)
+        peers = {**fastdeploy, "ultralytics": (args.ultralytics, "ultralytics", "openvino")}
+        race(args, "YOLOv8n", file, "YOLOv8", [file], peers)
     if "ppyolo" in args.cases:
         peers = {
             f"paddle {number} {setting}": (python, "paddle", setting)

@@ -1,11 +1,13 @@
 """One peer, in its own Python: answers each line on stdin with the seconds that a frame took.
 
-Usage: cpu_peer.py fastdeploy|paddle SETTING MODEL_CLASS IMAGE RESULT.npy FILE...
+Usage: cpu_peer.py fastdeploy|paddle|ultralytics SETTING MODEL_CLASS IMAGE RESULT.npy FILE...
 """
 
+import json
 import os
 import sys
 import time
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -49,11 +51,31 @@ def paddle(setting, model_class, files):
     return predict, np.asarray
 
 
+def ultralytics(backend, model_class, files):
+    """Ultralytics on the folder that its OpenVINO export would write, at deployrt's settings."""
+    folder = Path(sys.argv[5]).with_name("model_openvino_model")
+    os.environ.update(
+        YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=str(folder.parent)
+    )
+    sys.modules["openvino_telemetry"] = None
+    import openvino
+    from ultralytics import YOLO
+
+    openvino.save_model(openvino.Core().read_model(files[0]), folder / "model.xml", False)
+    facts = {"task": "detect", "stride": 32, "batch": 1, "imgsz": [640, 640]}
+    (folder / "metadata.yaml").write_text(json.dumps({**facts, "names": list(map(str, range(80)))}))
+    model = YOLO(folder, task="detect")
+    return (
+        lambda image: model.predict(image, conf=0.25, iou=0.5, verbose=False)[0].boxes.data,
+        lambda rows: rows.numpy()[:, [5, 4, 0, 1, 2, 3]],
+    )
+
+
 if __name__ == "__main__":
     peer, setting, model_class, image_file, result_file, *model_files = sys.argv[1:]
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # Both peers log to stdout.
-    run, to_rows = {"fastdeploy": fastdeploy, "paddle": paddle}[peer](
+    run, to_rows = {one.__name__: one for one in (fastdeploy, paddle, ultralytics)}[peer](
         setting, model_class, model_files
     )
     frame = cv2.imread(image_file)

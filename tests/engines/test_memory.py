@@ -101,7 +101,9 @@ def test_attention_that_outgrows_the_workspace(tmp_path, monkeypatch, caplog):
     """DETR at batch 8 in miniature, with a workspace to match."""
     small = 1 << 20
     option = options_or_skip("tensorrt")(max_workspace_size=small, max_batch_size=8)
-    folder = small_detr.write(tmp_path)
+    folder = small_detr.write(
+        tmp_path, processor={"size": {"shortest_edge": 256, "longest_edge": 384}}
+    )
     with pytest.raises(BackendError, match="max_workspace_size") as failure:
         deployrt.DETR(folder, option)
     print(failure.value, flush=True)
