@@ -49,6 +49,21 @@ class BuildPendingError(BackendError):
     """The backend needs a long build, and the option says not to wait for it."""
 
 
+class Builds(ABC):
+    """What ``builds(request)`` returns, in a backend that builds anew for each largest batch."""
+
+    @abstractmethod
+    def likely_saved(self) -> set[int]:
+        """The batch sizes for which ``is_saved`` is worth asking."""
+
+    @abstractmethod
+    def is_saved(self, batch: int) -> bool: ...
+
+    @abstractmethod
+    def suits(self, batch: int) -> bool:
+        """Whether that build is worth making although the user did not ask for it."""
+
+
 class Session(ABC):
     """A network loaded on one backend. One thread uses it at a time."""
 

@@ -7,7 +7,7 @@ import importlib
 from dataclasses import dataclass
 from types import ModuleType
 
-from deployrt.backends.base import LoadRequest, Session
+from deployrt.backends.base import Builds, LoadRequest, Session
 from deployrt.errors import OptionError
 from deployrt.option import Backend, Device, RuntimeOption
 from deployrt.option.table import BACKENDS, BackendRow
@@ -31,6 +31,14 @@ class Candidate(BackendRow):
     def load(self, request: LoadRequest) -> Session:
         session: Session = self._module().load(request, self.device == Device.GPU)
         return session
+
+    @property
+    def builds_per_batch(self) -> bool:
+        return self.device == Device.GPU and hasattr(self._module(), "builds")
+
+    def builds(self, request: LoadRequest) -> Builds:
+        builds: Builds = self._module().builds(request)
+        return builds
 
     def _module(self) -> ModuleType:
         return importlib.import_module(f"deployrt.backends.{self.module}")

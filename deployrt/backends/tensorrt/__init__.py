@@ -6,11 +6,12 @@ import threading
 from dataclasses import replace
 from functools import partial
 
-from deployrt.backends.base import LoadRequest, Session
+from deployrt.backends.base import Builds, LoadRequest, Session
 from deployrt.backends.tensorrt.aside import build_aside
 from deployrt.backends.tensorrt.build import build_plan
 from deployrt.backends.tensorrt.engine import Engine
 from deployrt.backends.tensorrt.recipe import Recipe, make_recipe
+from deployrt.backends.tensorrt.saved import Engines
 from deployrt.backends.tensorrt.session import TensorRTSession
 from deployrt.backends.tensorrt.storage import load_or_build
 from deployrt.cuda.devices import open_driver
@@ -48,6 +49,13 @@ def load(request: LoadRequest, gpu: bool) -> Session:
     must_not_wait = recipe.option.build_in_background and request.wanted is None
     engine, origin = load_or_build(recipe, None if must_not_wait else build, load_plan)
     return TensorRTSession(engine, store.info, recipe.precision, origin)
+
+
+def builds(request: LoadRequest) -> Builds:
+    library, driver = _open(request)
+    recipe_of = partial(_recipe, library=library, driver=driver)
+    recipe_of(request)  # Raises now if TensorRT cannot take this model.
+    return Engines(request, recipe_of, driver.gpu.memory)
 
 
 def _open(request: LoadRequest) -> tuple[TensorRT, Driver]:
