@@ -16,7 +16,7 @@ from deployrt.jobs.progress import OnProgress, Progress, reported
 from deployrt.media.items import image_item
 from deployrt.vision.model import Model
 from deployrt.vision.pipeline.decoder import Use
-from deployrt.vision.prefetch import run_items
+from deployrt.vision.runner import Runner
 from deployrt.vision.scoring import Scorer
 
 
@@ -38,7 +38,7 @@ def evaluate_model(
     *,
     labels: Sequence[str] | None = None,
     use: Use = "score",
-    batch_size: int = 1,
+    batch_size: int | None = None,
     progress: OnProgress | None = None,
     **keywords: Any,
 ) -> Evaluation:
@@ -47,9 +47,9 @@ def evaluate_model(
     ``images`` is their folder. One that is missing or unreadable is an error, since a score over
     fewer would pass for the real one. ``labels`` replaces the model's class names. ``keywords``
     are the model's, such as ``conf_threshold``. Those not given suit scoring, or with
-    ``use="call"`` are the model's current ones.
+    ``use="call"`` are the model's current ones. ``batch_size`` caps the model's ``max_batch``.
     """
-    if batch_size < 1:
+    if batch_size is not None and batch_size < 1:
         raise OptionError(f"batch_size must be at least 1, not {batch_size}")
     settings = model.settings_for(use, **keywords)
     scorer = model.scorer(replace(model.spec, labels=tuple(labels or model.labels)), annotations)
@@ -61,17 +61,21 @@ def score_images(
     scorer: Scorer[Any],
     paths: Sequence[Path],
     settings: Hashable,
-    batch_size: int = 1,
+    batch_size: int | None = None,
     progress: OnProgress | None = None,
 ) -> Evaluation:
     times = [time.perf_counter()]
-    with closing(run_items(model, map(image_item, paths), settings, False, batch_size)) as records:
+    with (
+        Runner([model], max_batch=batch_size) as runner,
+        closing(runner.map(map(image_item, paths), settings)) as records,
+    ):
         for record in reported(records, Progress("", "image", 0, len(paths)), progress):
             if record.error:
                 raise record.error
             scorer.add(record.result, record.size)
             times.append(time.perf_counter())
-    warm_up = min(math.ceil(len(paths) / 5), len(paths) - 1) // batch_size * batch_size
+    step = min(batch_size or model.max_batch, model.max_batch)  # A batch's results come at once.
+    warm_up = min(math.ceil(len(paths) / 5), len(paths) - 1) // step * step
     seconds = (times[-1] - times[warm_up]) / (len(paths) - warm_up)
     metrics, classes, unscored, tables = scorer.finish()
     return Evaluation(len(paths), metrics, classes, unscored, seconds, tables)

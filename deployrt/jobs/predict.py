@@ -23,9 +23,10 @@ from deployrt.jobs.text import printable
 from deployrt.log import logger
 from deployrt.media.items import Item, failed_item, image_item
 from deployrt.media.video import VideoReader
+from deployrt.vision.flow import Wishes
 from deployrt.vision.model import Model
-from deployrt.vision.prefetch import read_ahead, run_items
 from deployrt.vision.record import Record
+from deployrt.vision.runner import Runner
 
 PathLike = str | os.PathLike[str]
 Records = Generator[Record, None, None]
@@ -157,8 +158,7 @@ class Run:
         with (
             closing(video),
             closing(video.items()) as frames,
-            closing(read_ahead(frames)) as items,
-            closing(self._run(items)) as records,
+            closing(self._run(frames)) as records,
         ):
             start = Progress(path.name, "frame", 0, video.length)
             for record in reported(records, start, self._progress):
@@ -169,7 +169,11 @@ class Run:
     def _run(self, items: Iterable[Item]) -> Records:
         assert self._model is not None
         plan = self._plan
-        return run_items(self._model, self._until_stopped(items), plan.settings, bool(plan.copies))
+        with (
+            Runner([self._model], max_batch=1) as runner,
+            closing(runner.map(items, plan.settings, Wishes(bool(plan.copies)))) as records,
+        ):
+            yield from self._until_stopped(records)
 
     def _until_stopped(self, steps: Iterable[Any]) -> Iterable[Any]:
         return takewhile(lambda _: not self._stop.is_set(), steps)

@@ -24,10 +24,11 @@ from deployrt.media.images import to_bgr
 from deployrt.media.items import Item
 from deployrt.option import RuntimeOption
 from deployrt.results.agreement import TOLERANCES, Agreement, Findings, Tolerance
+from deployrt.vision.flow import Wishes
 from deployrt.vision.loader import load_spec, start_model
 from deployrt.vision.model import Model
 from deployrt.vision.pipeline.spec import ModelSpec
-from deployrt.vision.prefetch import run_items
+from deployrt.vision.runner import Runner
 
 _USUAL_SIDE = 640  # The tolerances hold up to it, and grow with a larger image.
 
@@ -199,7 +200,10 @@ class _Trial:
 
         def results(model: Model[Any], passes: Sequence[Hashable]) -> Iterator[Any]:
             for settings in passes:
-                with closing(run_items(model, items, settings, False, batch_size)) as records:
+                with (
+                    Runner([model], max_batch=batch_size) as runner,
+                    closing(runner.map(items, settings, Wishes(together=batch_size))) as records,
+                ):
                     for record in records:
                         if record.error:
                             raise record.error

@@ -14,7 +14,7 @@ from deployrt.errors import InputError
 from deployrt.log import logger
 from deployrt.media.arrays import check_size, from_array
 from deployrt.media.jpeg import decode_jpeg, warn_of_grey_end
-from deployrt.media.memory import OutOfMemory, is_out_of_memory
+from deployrt.media.memory import OutOfMemory, decoding, is_out_of_memory
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -67,6 +67,8 @@ def open_picture(file: IO[bytes], name: str) -> Image.Image:
 
 def from_pillow(picture: Image.Image, name: str) -> np.ndarray:
     check_size(picture.height, picture.width, name)  # Known from the header, before decoding.
+    if decoding.before:
+        decoding.before(picture.height, picture.width)
     try:
         pixels = None
         if picture.format in _JPEG_FORMATS and picture.mode != "CMYK" and _is_unread(picture):

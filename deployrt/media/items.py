@@ -20,6 +20,7 @@ class Item(NamedTuple):
     seconds: float = 0.0  # Since the video's start.
     duration: float = 0.0  # How long the video means to show it.
     last: bool = False  # Whether the video ends with it, and is whole.
+    size: tuple[int, int] | None = None  # Of a frame, which holds memory before it is loaded.
 
 
 def image_item(path: str | os.PathLike[str]) -> Item:

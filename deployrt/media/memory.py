@@ -1,10 +1,21 @@
-"""Running out of memory on one picture, which is that picture's error and no other's."""
+"""Making room for a picture, and finding none, which is that picture's error and no other's."""
 
 from __future__ import annotations
+
+import threading
+from collections.abc import Callable
 
 import cv2
 
 from deployrt.errors import InputError
+
+
+class _Decoding(threading.local):
+    # Gets the height and width in a header before this thread decodes. It may wait, or refuse.
+    before: Callable[[int, int], None] | None = None
+
+
+decoding = _Decoding()
 
 
 class OutOfMemory(InputError, MemoryError):

@@ -21,3 +21,4 @@ class Record:
     error: InputError | None = None
     pixels: np.ndarray | None = None  # BGR. Kept only if something draws on them.
     extras: dict[str, Any] = field(default_factory=dict)  # Further keys of its JSON line.
+    prepared: Any = field(default=None, repr=False, compare=False)  # What a job will write.

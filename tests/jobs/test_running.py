@@ -14,7 +14,7 @@ from deployrt.cli import main
 from deployrt.jobs import Progress, predict_all, verify_backends
 from deployrt.jobs.sinks.counts import CountsSink
 from deployrt.media.items import image_item
-from deployrt.vision.prefetch import run_items
+from deployrt.vision.runner import Runner
 
 PHOTOS = [f"in/{number:02}.png" for number in range(12)]
 
@@ -56,7 +56,9 @@ def test_a_picture_that_fails_in_the_network(model, monkeypatch, batch_size, err
             yield batch
 
     monkeypatch.setattr(model, "run_many", lambda b, *rest: run_many(refuse_one(b), *rest))
-    records = run_items(model, map(image_item, PHOTOS), model.settings_for(), False, batch_size)
+    records = Runner([model], max_batch=batch_size).map(
+        map(image_item, PHOTOS), model.settings_for()
+    )
     assert all(next(records).result == result for result in expected[:5])
     if isinstance(error, BackendError):
         with pytest.raises(BackendError):
@@ -74,7 +76,7 @@ def test_an_image_that_found_no_memory_is_tried_once_more(model):
             raise failures.pop()
         return PHOTOS[0]
 
-    (only,) = run_items(model, [image_item("a")._replace(load=load)], model.settings_for())
+    (only,) = Runner([model]).map([image_item("a")._replace(load=load)], model.settings_for())
     assert only.result == model.predict(PHOTOS[0])
 
 

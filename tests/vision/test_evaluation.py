@@ -1,6 +1,5 @@
 import copy
 import json
-import threading
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from deployrt.configs.annotations import read_annotations
 from deployrt.media.images import to_bgr
 from deployrt.media.items import Item, failed_item
 from deployrt.vision.evaluation import eval_detection, match_classes, score
-from deployrt.vision.prefetch import run_ahead, run_items
+from deployrt.vision.runner import Runner
 
 DOCUMENT = {
     "images": [{"id": 1, "file_name": "sub/图.jpg"}, {"id": 2, "file_name": "b.jpg"}],
@@ -138,16 +137,7 @@ def test_a_frame_that_the_model_refuses_costs_only_itself(model, shared):
     good = to_bgr(shared / "images" / "bus.jpg")
     unread, empty = failed_item("", InputError("unread")), np.zeros((0, 0, 3), np.uint8)
     items = [unread, *(Item("", pixels.view) for pixels in (good, empty, good[::-1])), unread]
-    records = run_items(model, items, model.settings_for(conf_threshold=0.5))
+    records = Runner([model]).map(items, model.settings_for(conf_threshold=0.5))
     found = [record.error or record.result for record in records]
     assert [isinstance(one, InputError) for one in found] == [True, False, True, False, True]
     assert [found[1], found[3]] == [model.predict(image, 0.5) for image in (good, good[::-1])]
-
-
-def test_jobs_run_ahead_of_their_use_but_not_far():
-    started = [threading.Event() for _ in range(100)]
-    results = run_ahead((event.set for event in started), threads=2)
-    next(results)
-    assert started[2].wait(60)
-    results.close()
-    assert not any(event.is_set() for event in started[4:])
