@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from deployrt.backends.base import LoadRequest, Session
 from deployrt.cache import Cache
+from deployrt.chain.arbiter import OpenCvSession
 from deployrt.chain.order import CANDIDATES, Candidate
 from deployrt.chain.reference import Reference, Run, run
 from deployrt.chain.samples import Arrays, make_samples
@@ -15,8 +18,9 @@ from deployrt.errors import ModelError, UnsupportedModelError
 from deployrt.log import logger
 from deployrt.option import Backend, RuntimeOption
 
-# Paddle is slow to start, so for the others it only settles disputes.
+# Paddle is slow to start, so for the others it only settles disputes. So does OpenCV.
 _JUDGES = ("onnxruntime", "openvino", "paddle")
+_ARBITER = "opencv"
 _LEAST_TRUSTED = "openvino"
 
 
@@ -43,22 +47,34 @@ def _ask_judges(
     for judge in judges:
         if objections and judge.backend == candidate.backend:
             continue
-        try:
-            problem = _reference(judge, session, request, candidate).objection(runs, half)
-        except Exception as error:  # Vendors raise their own types.
-            if isinstance(error, ModelError) and not isinstance(error, UnsupportedModelError):
-                raise
-            logger.debug("%s cannot judge %s: %s", judge.name, candidate.name, error)
-            continue
-        if problem is None:
+        problem = _opinion(
+            judge.name, partial(_reference, judge, session, request, candidate), runs, half
+        )
+        if problem == "":
             return Verdict(judge.name)
-        objections[judge.name] = problem
-        if judge.backend == candidate.backend == Backend.PDINFER:
-            break
+        if problem:
+            objections[judge.name] = problem
+            if judge.backend == candidate.backend == Backend.PDINFER:
+                return Verdict(judge.name, problem)
     if not objections:
         return Verdict()
+    arbiter = partial(Reference, OpenCvSession, _plain(session, request), reads_onnx=False)
+    if (third := _opinion(_ARBITER, arbiter, runs, half)) == "":
+        return Verdict(_ARBITER)
     name, problem = next(iter(objections.items()))
-    return Verdict(name, problem, list(objections) == [_LEAST_TRUSTED] != [candidate.name])
+    is_alone = list(objections) == [_LEAST_TRUSTED] and not third
+    return Verdict(name, problem, unsure=is_alone and candidate.name != name)
+
+
+def _opinion(name: str, make: Callable[[], Reference], runs: list[Run], half: bool) -> str | None:
+    """An objection, an empty one if it agrees, or None if it cannot run the model."""
+    try:
+        return make().objection(runs, half) or ""
+    except Exception as error:  # Vendors raise their own types.
+        if isinstance(error, ModelError) and not isinstance(error, UnsupportedModelError):
+            raise
+        logger.debug("%s cannot judge: %r", name, error)
+        return None
 
 
 def _runs(session: Session, samples: list[Arrays]) -> list[Run]:
@@ -75,13 +91,18 @@ def _runs(session: Session, samples: list[Arrays]) -> list[Run]:
 def _reference(
     judge: Candidate, session: Session, request: LoadRequest, candidate: Candidate
 ) -> Reference:
-    option, store = RuntimeOption(), copy.copy(request.store)
-    option.cpu_thread_num = request.option.cpu_thread_num
-    vars(store).update(vars(request.store))  # A copy goes by way of pickling, and loses these.
-    if not judge.backend == candidate.backend == Backend.ORT or session.precision != "fp32":
-        store.cache = Cache(None)  # Its graph is as large as the weights, and not needed again.
-    plain = LoadRequest(store, option, session.ranges or request.shapes, plain=True)
+    plain = _plain(session, request)
+    if judge.backend == candidate.backend == Backend.ORT and session.precision == "fp32":
+        plain = replace(plain, store=request.store)  # Both read the same graph.
     if judge.backend == candidate.backend and isinstance(session, Adjustable):
         return Reference(lambda _: session.unoptimised(), plain, reads_onnx=False)
     judge.probe()
     return Reference(judge.load, plain, reads_onnx=judge.backend != Backend.PDINFER)
+
+
+def _plain(session: Session, request: LoadRequest) -> LoadRequest:
+    option, store = RuntimeOption(), copy.copy(request.store)
+    option.cpu_thread_num = request.option.cpu_thread_num
+    # A copy forgets what was read. Its graph is as large as the weights, and not needed again.
+    vars(store).update(vars(request.store), cache=Cache(None))
+    return LoadRequest(store, option, session.ranges or request.shapes, plain=True)

@@ -1,5 +1,6 @@
 """The comparison with a reference. Faults are injected into real backends."""
 
+import inspect
 import logging
 
 import numpy as np
@@ -29,6 +30,13 @@ def option(tmp_path):
     option.set_model_path(scaling_model(tmp_path / "m.onnx"))
     option.cache_dir = tmp_path / "cache"
     return option
+
+
+@pytest.fixture(autouse=True)
+def arbiter(request, monkeypatch):
+    """OpenCV takes a process, so it is left out of the tests that do not name this fixture."""
+    if "arbiter" not in inspect.signature(request.function).parameters:
+        monkeypatch.setattr(comparison, "OpenCvSession", lambda request: 1 / 0)
 
 
 @pytest.fixture
@@ -125,6 +133,22 @@ def test_a_wrong_reference_is_outvoted(option, loads, monkeypatch, caplog):
     deployrt.Runtime(make(option.model_file, use_cache=False)).close()
     assert loads == ["tensorrt", "plain onnxruntime", "plain openvino"]
     assert not [record for record in caplog.records if "wrong values" in record.message]
+
+
+@pytest.mark.parametrize(
+    ("wrong", "backend"), [(ort.OrtSession, "openvino"), (OpenVinoSession, "onnxruntime")]
+)
+def test_opencv_says_which_of_two_is_wrong(option, arbiter, monkeypatch, wrong, backend):
+    spoil(monkeypatch, wrong)
+    assert deployrt.Runtime(option).backend == backend
+
+
+def test_openvino_and_opencv_together_reject_a_backend(option, arbiter, monkeypatch):
+    make = options_or_skip("fake-tensorrt", monkeypatch)
+    without_onnx_runtime(monkeypatch)
+    spoil(monkeypatch, TensorRTSession)
+    with pytest.raises(NoBackendError, match="unoptimised openvino"):
+        deployrt.Runtime(make(option.model_file, use_cache=False))
 
 
 def test_an_engine_is_tried_on_a_batch_too(option, monkeypatch):

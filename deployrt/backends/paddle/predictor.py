@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from deployrt.backends.base import LoadRequest
+from deployrt.backends.messages import Arrays
 from deployrt.backends.paddle.faults import safe_settings
-from deployrt.backends.paddle.messages import Arrays
 from deployrt.backends.paddle.process import PaddleProcess
 from deployrt.cores import usable_cores
 from deployrt.errors import BackendError, ModelError

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from deployrt.backends.child import start_child
-from deployrt.backends.paddle.messages import Arrays, receive, send
+from deployrt.backends.messages import Arrays, receive, send
 from deployrt.errors import BackendError
 
 _PIPE_BYTES = 1 << 20

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from deployrt.backends.paddle.messages import Arrays, receive, send
+from deployrt.backends.messages import Arrays, receive, send
 
 
 def serve(replies: Any) -> None:

@@ -1,4 +1,4 @@
-"""What passes between deployrt and its Paddle process: a line of JSON, then the arrays' bytes."""
+"""What passes to and from a child that runs a model: a line of JSON, then the arrays' bytes."""
 
 from __future__ import annotations
 
