@@ -10,6 +10,7 @@ A second one exits at once.
 from __future__ import annotations
 
 import argparse
+import gc
 import ipaddress
 import os
 import re
@@ -116,6 +117,7 @@ def run(args: argparse.Namespace) -> int:
         with _stopping_on_signals(server):
             listener.listen(server.config.backlog)
             _announce(listener, models)
+            gc.freeze()  # Or each full collection would stop all requests to walk the libraries.
             server.run([listener])
             _close_or_exit(loaded)
     return ExitCode.OK

@@ -9,11 +9,11 @@ import deployrt.serving.extra  # noqa: F401
 import asyncio
 import re
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request, Response
-from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from deployrt import __version__
@@ -26,6 +26,8 @@ from deployrt.serving.service import Served
 from deployrt.vision.model import Model
 
 PROBE_WAIT_SECONDS = 0.5  # Kubernetes gives a health check one second.
+
+Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 def create_app(
@@ -42,7 +44,7 @@ def create_app(
     for name, replicas in listed.items():
         if not replicas or not all(isinstance(replica, Model) for replica in replicas):
             raise OptionError(f"{name} must be a loaded model, or a list of replicas of one")
-    return _ModelServer(listed, limits)
+    return ModelServer(listed, limits)
 
 
 def check_names(names: Iterable[str]) -> None:
@@ -55,7 +57,7 @@ def check_names(names: Iterable[str]) -> None:
             )
 
 
-class _ModelServer(Server):
+class ModelServer(Server):
     def __init__(self, models: dict[str, list[Model[Any]]], limits: ServerLimits | None) -> None:
         super().__init__(limits=limits, title="deployrt", version=__version__)
         self._served = {name: self._service.add(name, one) for name, one in models.items()}
@@ -69,6 +71,11 @@ class _ModelServer(Server):
         for name, served in self._served.items():
             self._add_base64_route(f"/fd/{name}", name, batched(served))
 
+    def upload_routes(self) -> dict[str, Endpoint]:
+        """By path, the endpoints that need nothing of FastAPI but its answers to errors."""
+        named = {f"/v1/models/{n}/predict": partial(self.predict_by_name, n) for n in self._served}
+        return {"/predict": self.predict, **named}
+
     async def predict(self, request: Request) -> Response:
         """Find the objects in an image with the first model."""
         return await self.predict_by_name(next(iter(self._served)), request)
@@ -77,10 +84,7 @@ class _ModelServer(Server):
         """Find the objects in an image."""
         if name not in self._served:
             raise HTTPException(404, f"There is no such model, only {', '.join(self._served)}")
-        async with self._service.handle(name, request) as body:
-            image, given = await payloads.read_upload(request, body)
-            answer = await self._served[name].predict(request, image, given)
-            return JSONResponse(payloads.prediction_record(name, answer))
+        return await self._service.handle(name, request, partial(_respond, self._served[name]))
 
     async def list_models(self) -> dict[str, Any]:
         """Each model's backend, default thresholds and class names."""
@@ -103,6 +107,11 @@ class _ModelServer(Server):
         """Metrics in Prometheus's text format."""
         text = generate_latest(self._service.metrics.registry)
         return Response(text, media_type=CONTENT_TYPE_LATEST)
+
+
+async def _respond(served: Served, request: Request, body: bytes) -> Response:
+    answer = await served.predict(request, *await payloads.read_upload(request, body))
+    return payloads.QuickJSON(payloads.prediction_record(served.name, answer))
 
 
 def _fault(replica: Replica) -> str | None:

@@ -27,10 +27,12 @@ class Server(FastAPI):
     def _add_base64_route(self, path: str, name: str, process: Process) -> None:
         """Answer ``POST path`` with ``process``, in place of any earlier one there."""
 
+        async def respond(request: Request, body: bytes) -> dict[str, Any]:
+            payload = FastDeployRequest.model_validate_json(body)
+            return {"result": await self._processors[path](request, payload)}
+
         async def predict_base64(request: Request) -> dict[str, Any]:
-            async with self._service.handle(name, request) as body:
-                payload = FastDeployRequest.model_validate_json(body)
-                return {"result": await self._processors[path](request, payload)}
+            return await self._service.handle(name, request, respond)
 
         if path not in self._processors:
             self.post(
@@ -48,7 +50,7 @@ def batched(served: Served) -> Process:
         image = image_in(payload.data)
         if misplaced := served.keywords.among(payload.data):
             raise InputError(f"Put {' and '.join(misplaced)} in parameters, not in data")
-        given = {**request.query_params, **served.keywords.among(payload.parameters)}
+        given = served.keywords.among(payload.parameters)
         return fd_result_to_json((await served.predict(request, image, given)).result)
 
     return process

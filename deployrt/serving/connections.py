@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -15,38 +16,43 @@ else:
 
 IDLE_SECONDS = 10.0
 MAX_HEADER_BYTES = 64 << 10  # As h11 has it.
+ON_DISCONNECT = "deployrt.on_disconnect"  # In a request's scope: what to call if its client leaves.
 
 
 class _ClosesIdle(_Protocol):
     """uvicorn has no clock before the first request, and any byte stops the one after it."""
 
-    _timer: asyncio.TimerHandle | None = None
+    _timer: asyncio.TimerHandle
+    _idle_since = -math.inf
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self._restart_timer()
+        self._look_again(IDLE_SECONDS)
 
     def on_response_complete(self) -> None:
         super().on_response_complete()
-        self._restart_timer()
+        self._idle_since = self.loop.time()  # Cheaper than a new timer for each request.
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        if self._timer:
-            self._timer.cancel()
+        self._timer.cancel()
+        if self.cycle and (notify := self.cycle.scope.get(ON_DISCONNECT)):
+            notify()  # type: ignore[operator]
 
-    def _restart_timer(self, unsent: int = 0) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._timer = self.loop.call_later(IDLE_SECONDS, self._close_if_idle, unsent)
+    def _look_again(self, seconds: float, unsent: int = 0) -> None:
+        self._timer = self.loop.call_later(seconds, self._close_if_idle, unsent)
 
     def _close_if_idle(self, unsent_before: int) -> None:
-        # A WebSocket of the user's has left the set of connections.
-        if self not in self.connections or (self.cycle and not self.cycle.response_complete):
+        if self not in self.connections:  # It has become a WebSocket of the user's.
             return
+        left = self._idle_since + IDLE_SECONDS - self.loop.time()
         unsent = self.transport.get_write_buffer_size()
-        if unsent and unsent != unsent_before:  # The client is still reading its answer.
-            self._restart_timer(unsent)
+        if self.cycle and not self.cycle.response_complete:
+            self._look_again(IDLE_SECONDS)
+        elif left > 0:
+            self._look_again(left)
+        elif unsent and unsent != unsent_before:  # The client is still reading its answer.
+            self._look_again(IDLE_SECONDS, unsent)
         else:
             self.transport.abort()
 

@@ -8,16 +8,14 @@ from __future__ import annotations
 
 import asyncio
 import io
+import sys
 import threading
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 
 from fastapi import HTTPException, Request
-from starlette.requests import ClientDisconnect
 
 from deployrt.serving.limits import ServerLimits
+from deployrt.serving.waiting import Alarms
 
 # An upload has stalled if it sends less than this in this time.
 PROGRESS_BYTES = 4096
@@ -25,11 +23,38 @@ STALL_SECONDS = 1.0
 _RETRY_SECONDS = 0.05
 
 
-@dataclass(eq=False)
-class _Upload:
-    reader: asyncio.Task[bytes] = field(init=False)
-    size: int = 0
-    progressed: float = field(default_factory=time.monotonic)
+class Upload:
+    """A request's body, from its first byte until the answer."""
+
+    def __init__(self, declared: float, seconds: float) -> None:
+        self.declared, self.size = declared, 0
+        self.started = self.progressed = time.monotonic()
+        self.alarms = Alarms.here()
+        self.refusal: HTTPException | None = None
+        self._seconds = seconds
+        self._reader = asyncio.current_task()
+        self._timer: asyncio.TimerHandle | None = None
+        self.alarms.set(self._start_timer)
+
+    def refuse(self, refusal: HTTPException) -> None:
+        """Interrupt the reading, if it still goes on. For the upload's own loop."""
+        if self._reader and not self.refusal:
+            self.refusal = refusal
+            self._reader.cancel()
+
+    def end_reading(self) -> None:
+        self.alarms.clear(self._start_timer)
+        if self._timer:
+            self._timer.cancel()
+        if sys.version_info >= (3, 11) and self._reader and self.refusal:
+            self._reader.uncancel()
+        self._reader = None
+
+    def _start_timer(self) -> None:
+        detail = f"The upload took more than {self._seconds:g} seconds"
+        late = HTTPException(408, detail, {"Connection": "close"})
+        left = self.started + self._seconds - time.monotonic()
+        self._timer = self.alarms.loop.call_later(left, self.refuse, late)
 
 
 class Intake:
@@ -37,20 +62,18 @@ class Intake:
         self._limits = limits
         self._max_held = max(limits.max_held_bytes, limits.max_body_bytes)
         self._lock = threading.Lock()
-        self._uploading: list[_Upload] = []  # Oldest first.
-        self._queued: set[_Upload] = set()
+        self._uploading: list[Upload] = []  # Oldest first.
+        self._queued: set[Upload] = set()
         self._uploading_bytes = self._queued_bytes = 0
 
     @property
     def admitted(self) -> int:
         return len(self._uploading) + len(self._queued)
 
-    @asynccontextmanager
-    async def admit(self, request: Request) -> AsyncIterator[bytes]:
-        """Give the body, and hold a place in the queue for as long as the block runs."""
+    def admit(self, request: Request) -> Upload:
+        """The caller goes on to ``read`` it, and must ``release`` it."""
         length = request.headers.get("content-length", "")
         declared = float(length) if length.isdecimal() else 0
-        upload = _Upload()
         with self._lock:
             self._check_bytes(declared)
             self._check_places()
@@ -58,40 +81,20 @@ class Intake:
                 stalled := _longest_stalled(self._uploading)
             ):
                 self._drop(stalled)  # Each holds a connection, and those run out too.
-            upload.reader = asyncio.create_task(self._read(request, upload))
+            upload = Upload(declared, self._limits.max_upload_seconds)
             self._uploading.append(upload)
+        return upload
+
+    async def read(self, request: Request, upload: Upload) -> bytes:
+        """Give the body, once it has a place in the queue."""
         try:
-            body = await self._body_in_time(upload)
-            if declared and not body and "upgrade" in request.headers:
-                detail = "This server loses the body of a request with an Upgrade header"
-                raise HTTPException(400, f"{detail}. Set the client to HTTP/1.1.")
-            yield body
+            body = await self._receive(request, upload)
+        except asyncio.CancelledError:
+            if upload.refusal is None:
+                raise
+            raise upload.refusal from None
         finally:
-            upload.reader.cancel()
-            with self._lock:
-                self._release(upload)
-
-    async def _body_in_time(self, upload: _Upload) -> bytes:
-        seconds = self._limits.max_upload_seconds
-        await asyncio.wait([upload.reader], timeout=seconds)
-        if not upload.reader.done():
-            detail = f"The upload took more than {seconds:g} seconds"
-            raise HTTPException(408, detail, {"Connection": "close"})
-        if upload.reader.cancelled():
-            raise _gave_way()
-        return upload.reader.result()
-
-    async def _read(self, request: Request, upload: _Upload) -> bytes:
-        body = io.BytesIO()
-        try:
-            # A chunked upload declares no size, so bytes are counted as they come.
-            async for chunk in request.stream():
-                since = time.monotonic()
-                while not self._take(upload, len(chunk), time.monotonic() - since):
-                    await asyncio.sleep(_RETRY_SECONDS)
-                body.write(chunk)
-        except ClientDisconnect:
-            raise HTTPException(400, "The upload ended early") from None
+            upload.end_reading()
         with self._lock:
             if upload not in self._uploading:
                 raise _gave_way()
@@ -99,9 +102,33 @@ class Intake:
             self._release(upload)
             self._queued.add(upload)
             self._queued_bytes += upload.size
-        return body.getvalue()
+        if upload.declared and not body and "upgrade" in request.headers:
+            detail = "This server loses the body of a request with an Upgrade header"
+            raise HTTPException(400, f"{detail}. Set the client to HTTP/1.1.")
+        return body
 
-    def _take(self, upload: _Upload, size: int, waited: float) -> bool:
+    def release(self, upload: Upload) -> None:
+        with self._lock:
+            self._release(upload)
+
+    async def _receive(self, request: Request, upload: Upload) -> bytes:
+        body = io.BytesIO()
+        while True:
+            message = await request.receive()
+            if message["type"] == "http.disconnect":
+                raise HTTPException(400, "The upload ended early")
+            # A chunked upload declares no size, so bytes are counted as they come.
+            chunk, since = message.get("body", b""), time.monotonic()
+            while not self._take(upload, len(chunk), time.monotonic() - since):
+                await asyncio.sleep(_RETRY_SECONDS)
+            whole = not message.get("more_body")
+            if whole and not body.tell():
+                return bytes(chunk)
+            body.write(chunk)
+            if whole:
+                return body.getvalue()
+
+    def _take(self, upload: Upload, size: int, waited: float) -> bool:
         """Find room for more bytes, at the cost of stalled uploads and then of younger ones.
 
         One gives way at a time, so that the rest can finish. False means that the room is held
@@ -126,11 +153,11 @@ class Intake:
             self._uploading_bytes += size
         return True
 
-    def _drop(self, upload: _Upload) -> None:
+    def _drop(self, upload: Upload) -> None:
         self._release(upload)
-        upload.reader.get_loop().call_soon_threadsafe(upload.reader.cancel)
+        upload.alarms.post(lambda: upload.refuse(_gave_way()))
 
-    def _release(self, upload: _Upload) -> None:
+    def _release(self, upload: Upload) -> None:
         if upload in self._queued:
             self._queued.remove(upload)
             self._queued_bytes -= upload.size
@@ -150,7 +177,7 @@ class Intake:
             raise _busy(f"The queue is full, with {self._queued_bytes:,} bytes of uploads")
 
 
-def _longest_stalled(uploads: list[_Upload]) -> _Upload | None:
+def _longest_stalled(uploads: list[Upload]) -> Upload | None:
     stalled = [one for one in uploads if time.monotonic() - one.progressed >= STALL_SECONDS]
     return min(stalled, key=lambda one: one.progressed, default=None)
 

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Annotated, Any
 
 from fastapi import HTTPException
 from pydantic import Field, TypeAdapter, ValidationError
+from starlette.datastructures import QueryParams
 
 from deployrt.errors import OptionError
 from deployrt.vision.model import Model
 
 MAX_REPORTED_PROBLEMS = 8
 _MAX_NAME = 100
+_QUERIES_KEPT = 64
+
+Given = tuple[tuple[str, float], ...]  # Checked keywords, by name. Equal ones may share a batch.
 
 # Those that OpenAPI explains. A model's other keywords are plain numbers, which it checks itself.
 THRESHOLDS = {
@@ -31,6 +36,14 @@ class Keywords:
         self._name, self._model = name, model
         defaults = dict.fromkeys(THRESHOLDS, 0.0) if model is None else model.keywords
         self._types = {keyword: _type(keyword, value) for keyword, value in defaults.items()}
+        self._in_query = functools.lru_cache(_QUERIES_KEPT)(self._merged)
+
+    def given(self, query: bytes, in_body: Mapping[str, Any]) -> Given:
+        """A request's keywords. Most requests repeat an earlier query, and have no others."""
+        return self._merged(query, in_body) if in_body else self._in_query(query)
+
+    def _merged(self, query: bytes, in_body: Mapping[str, Any] | None = None) -> Given:
+        return tuple(sorted(self.check({**QueryParams(query), **(in_body or {})}).items()))
 
     def among(self, values: Mapping[str, Any] | None) -> dict[str, Any]:
         """Pick keywords out of FastDeploy's ``parameters``, which may hold anything.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -15,10 +16,10 @@ class Metrics:
 
     def __init__(self, queue_length: Callable[[], int]) -> None:
         self.registry = registry = CollectorRegistry()
-        self.requests = Counter(
+        requests = Counter(
             "deployrt_requests", "Prediction requests", ["model", "status"], registry=registry
         )
-        self.seconds = Histogram(
+        seconds = Histogram(
             "deployrt_request_seconds",
             "Time from arrival to answer, of successful requests",
             ["model"],
@@ -38,3 +39,10 @@ class Metrics:
             registry=registry,
         ).set_function(queue_length)
         ProcessCollector(registry=registry)
+        self._requests = functools.cache(requests.labels)
+        self._seconds = functools.cache(seconds.labels)
+
+    def count(self, model: str, status: int, seconds: float) -> None:
+        self._requests(model, status).inc()
+        if status == 200:
+            self._seconds(model).observe(seconds)

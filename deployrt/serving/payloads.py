@@ -7,7 +7,9 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 from fastapi import HTTPException, Request
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.datastructures import UploadFile
 
@@ -58,8 +60,18 @@ class TaskPrediction(BaseModel):
 _SCHEMAS: dict[str, type[BaseModel]] = {"detect": Prediction}
 
 
+class QuickJSON(JSONResponse):
+    """Plain values, written many times sooner than by a schema or the standard library."""
+
+    _encoder = msgspec.json.Encoder(enc_hook=operator.methodcaller("item"))  # NumPy's numbers.
+
+    def render(self, content: Any) -> bytes:
+        text = self._encoder.encode(content)
+        # msgspec writes a NaN as null, where the standard library refuses it.
+        return super().render(content) if b"null" in text else text
+
+
 def prediction_record(name: str, answer: Answer) -> dict[str, Any]:
-    """An answer as plain values, which is several times quicker to write out than a schema."""
     size = {"width": answer.width, "height": answer.height}
     return {"model": name, **size, **answer.result.to_dict()}
 
@@ -74,8 +86,8 @@ def unprocessable(error: ValidationError) -> HTTPException:
 
 
 async def read_upload(request: Request, body: bytes) -> tuple[bytes, dict[str, Any]]:
-    """The image of a request, sent as the whole body or as a form's file, and its keywords."""
-    values: dict[str, Any] = dict(request.query_params)
+    """The image of a request, sent as the whole body or as a form's file, and the form's fields."""
+    values: dict[str, Any] = {}
     image = body
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
 

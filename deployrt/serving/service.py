@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -24,11 +22,10 @@ from deployrt.serving.limits import ServerLimits
 from deployrt.serving.metrics import Metrics
 from deployrt.serving.payloads import unprocessable
 from deployrt.serving.replica import Answer
+from deployrt.serving.waiting import while_connected
 from deployrt.vision.model import Model
 
 MAX_DECODER_THREADS = 4
-WATCH_SECONDS = 0.5
-CLIENT_LEFT = 499  # nginx's status for it. Only the metrics see it.
 
 T = TypeVar("T")
 
@@ -42,9 +39,10 @@ class Served:
     keywords: Keywords
     batcher: Batcher
 
-    async def predict(self, request: Request, data: bytes, given: Mapping[str, Any]) -> Answer:
+    async def predict(self, request: Request, data: bytes, in_body: Mapping[str, Any]) -> Answer:
         """Predict one encoded image, batched with those of other requests."""
-        work = self.batcher.submit(data, self.keywords.check(given))
+        given = self.keywords.given(request.scope["query_string"], in_body)
+        work = self.batcher.submit(data, dict(given))
         return await while_connected(request, work, self.batcher.watch)
 
 
@@ -62,57 +60,30 @@ class Service:
         batcher = Batcher(replicas, self._decoders, self._budget, self._limits, on_batch)
         return Served(name, replicas[0], Keywords(name, replicas[0]), batcher)
 
-    @asynccontextmanager
-    async def handle(self, name: str, request: Request) -> AsyncIterator[bytes]:
-        """Give the request's body to a block that answers it with the model ``name``."""
-        start, status = time.perf_counter(), 500
+    async def handle(
+        self, name: str, request: Request, respond: Callable[[Request, bytes], Awaitable[T]]
+    ) -> T:
+        """Give the request's body to ``respond``, which answers it with the model ``name``."""
+        start, status, upload = time.perf_counter(), 500, None
         try:
-            with _as_http_errors(name):
-                async with self._intake.admit(request) as body:
-                    yield body
+            try:
+                upload = self._intake.admit(request)
+                answer = await respond(request, await self._intake.read(request, upload))
+            except ValidationError as error:
+                raise unprocessable(error) from None
+            except (InputError, OptionError) as error:
+                raise HTTPException(400, str(error)) from None
+            except (BackendError, StateError) as error:
+                # The reason names the server's files, so it goes to the log only.
+                logger.error("The model %s failed: %s", name, error)
+                detail = f"The model {name} cannot run. See the server's log."
+                raise HTTPException(503, detail) from None
             status = 200
-            self.metrics.seconds.labels(name).observe(time.perf_counter() - start)
+            return answer
         except AnyHTTPException as error:
             status = error.status_code
             raise
         finally:
-            self.metrics.requests.labels(name, status).inc()
-
-
-async def while_connected(
-    request: Request, work: Future[T], watch: Callable[[], None] = lambda: None
-) -> T:
-    """Wait for ``work``, and cancel it if the client leaves. The body must have been read."""
-    outcome, left = asyncio.wrap_future(work), asyncio.create_task(_leaving(request))
-    either: list[asyncio.Future[Any]] = [outcome, left]
-    try:
-        while True:
-            await asyncio.wait(either, timeout=WATCH_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-            if outcome.done():
-                return outcome.result()
-            if left.done():
-                raise HTTPException(CLIENT_LEFT, "The client has left")
-            watch()
-    finally:
-        left.cancel()
-        outcome.cancel()
-        work.cancel()
-
-
-async def _leaving(request: Request) -> None:
-    if (await request.receive())["type"] != "http.disconnect":
-        await asyncio.Event().wait()  # A middleware that replays the body cannot tell us.
-
-
-@contextmanager
-def _as_http_errors(name: str) -> Iterator[None]:
-    try:
-        yield
-    except ValidationError as error:
-        raise unprocessable(error) from None
-    except (InputError, OptionError) as error:
-        raise HTTPException(400, str(error)) from None
-    except (BackendError, StateError) as error:
-        # The reason names the server's files, so it goes to the log only.
-        logger.error("The model %s failed: %s", name, error)
-        raise HTTPException(503, f"The model {name} cannot run. See the server's log.") from None
+            if upload:
+                self._intake.release(upload)
+            self.metrics.count(name, status, time.perf_counter() - start)

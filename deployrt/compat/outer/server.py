@@ -16,8 +16,8 @@ from deployrt.serving.base import Process, Server, batched
 from deployrt.serving.keywords import Keywords
 from deployrt.serving.limits import ServerLimits
 from deployrt.serving.payloads import FastDeployRequest
-from deployrt.serving.service import while_connected
 from deployrt.serving.threads import DaemonThread
+from deployrt.serving.waiting import while_connected
 from deployrt.vision.model import Model
 
 __all__ = ["SimpleServer"]
