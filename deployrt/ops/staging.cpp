@@ -38,6 +38,13 @@ void copy_bytes(char* to, const char* from, size_t size) {
   std::memcpy(to, from, size);
 }
 
+// A source, and where in the destination it goes. It mirrors the format in staging.py.
+struct Piece {
+  size_t offset;
+  const char* source;
+  size_t size;
+};
+
 // Threads take chunks in order. The caller takes them too, so a late helper delays nothing.
 // Chunks are numbered on from copy to copy, so none can take a chunk of an earlier copy.
 class Copier {
@@ -56,8 +63,16 @@ class Copier {
   }
 
   void begin(char* destination, const char* source, size_t size) {
+    whole_ = {0, source, size};
+    begin(destination, &whole_, 1);
+  }
+
+  // The pieces are in order, and must last until the copy is reached to its end.
+  void begin(char* destination, const Piece* pieces, size_t count) {
+    const size_t size = pieces[count - 1].offset + pieces[count - 1].size;
     destination_ = destination;
-    source_ = source;
+    pieces_ = pieces;
+    pieces_end_ = pieces + count;
     size_ = size;
     chunk_ = (size / kMaxChunks / kChunk + 1) * kChunk;
     first_ = finished_ = end_;
@@ -102,7 +117,13 @@ class Copier {
       if (chunk >= end_) return false;
     } while (!next_.compare_exchange_weak(chunk, chunk + 1));
     const size_t start = (chunk - first_) * chunk_;
-    copy_bytes(destination_ + start, source_ + start, std::min(chunk_, size_ - start));
+    for (const Piece* piece = pieces_; piece != pieces_end_; ++piece) {
+      const size_t from = std::max(start, piece->offset);
+      const size_t to = std::min(start + chunk_, piece->offset + piece->size);
+      if (from < to) {
+        copy_bytes(destination_ + from, piece->source + (from - piece->offset), to - from);
+      }
+    }
     done_[chunk % kMaxChunks] = chunk + 1;
     return true;
   }
@@ -116,7 +137,8 @@ class Copier {
   std::atomic<uint64_t> done_[kMaxChunks] = {};  // A slot holds its last finished chunk, plus one.
   uint64_t first_ = 0, finished_ = 0;  // All chunks before `finished_` are done.
   char* destination_ = nullptr;
-  const char* source_ = nullptr;
+  Piece whole_ = {};
+  const Piece *pieces_ = nullptr, *pieces_end_ = nullptr;
   size_t size_ = 0, chunk_ = kChunk;
 };
 
@@ -146,4 +168,10 @@ DEPLOYRT_API void deployrt_copier_begin(void* copier, char* to, const char* from
 
 DEPLOYRT_API void deployrt_copier_reach(void* copier, size_t end) {
   static_cast<Copier*>(copier)->reach(end);
+}
+
+// Copies at least one piece, and returns when all are in place.
+DEPLOYRT_API void deployrt_copier_gather(void* copier, char* to, const void* pieces, size_t count) {
+  static_cast<Copier*>(copier)->begin(to, static_cast<const Piece*>(pieces), count);
+  static_cast<Copier*>(copier)->reach(SIZE_MAX);
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import struct
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
@@ -42,6 +43,21 @@ class Copier:
         finally:  # The helpers must be done with both arrays, whatever happens.
             native.deployrt_copier_reach(self._handle, size)
 
+    def gather(self, target: np.ndarray, sources: Sequence[tuple[int, np.ndarray]]) -> bool:
+        """Copy each array to its offset, in rising order, and let go of the GIL only once.
+
+        False if they have to be copied one by one.
+        """
+        native = self._native
+        if not native or not hasattr(native, "deployrt_copier_gather"):
+            return False
+        if not all(one.flags.c_contiguous for _, one in sources) or not self._start(native):
+            return False
+        numbers = [n for offset, one in sources for n in (offset, one.ctypes.data, one.nbytes)]
+        pieces = struct.pack(f"{len(numbers)}N", *numbers)
+        native.deployrt_copier_gather(self._handle, target.ctypes.data, pieces, len(sources))
+        return True
+
     def _start(self, native: ctypes.CDLL) -> bool:
         if self._handle is None:
             self._handle = native.deployrt_copier_create(min(_MAX_HELPERS, usable_cores() // 2))
@@ -62,6 +78,8 @@ def _declared() -> ctypes.CDLL | None:
         native.deployrt_copier_begin.argtypes = (address, address, address, size)
         native.deployrt_copier_reach.argtypes = (address, size)
         native.deployrt_copier_destroy.argtypes = (address,)
+        if hasattr(native, "deployrt_copier_gather"):  # An older build of the library lacks it.
+            native.deployrt_copier_gather.argtypes = (address, address, ctypes.c_char_p, size)
     return native
 
 
@@ -85,9 +103,15 @@ class Staging:
         self.host = self._owned.enter_context(closing(self._driver.allocate_pinned(size))).array
         return True
 
+    def write(self, offset: int, image: np.ndarray) -> None:
+        """Copy an image in, for a later ``send``."""
+        self._copier.copy(self.host[offset : offset + image.size], image, lambda copied: None)
+
     def send(self, images: Sequence[tuple[int, np.ndarray]], end: int) -> None:
         """Copy each image to its offset, and queue the upload of ``host[:end]``."""
         self._sent = 0
+        if len(images) > 1 and self._copier.gather(self.host, images):
+            images = ()
         for self._offset, image in images:
             target = self.host[self._offset : self._offset + image.size]
             self._copier.copy(target, image, self._send_part)

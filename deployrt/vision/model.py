@@ -71,10 +71,16 @@ class Model(ABC, Generic[R_co]):
         self, batches: Iterable[Sequence[Picture]], settings: Hashable, borrow: bool
     ) -> Iterator[R_co]:
         """One result per picture, in order. A batch has one tensor size, and at most ``max_batch``
-        pictures. On the GPU a result may come only after later batches were taken.
+        pictures. On the GPU a result may come only after later batches were taken. An empty batch
+        says that nothing waits, and brings out the oldest batch that is still running.
 
         ``borrow`` promises that no picture changes until its result is out.
         """
+
+    @abstractmethod
+    def warm_up(self, settings: Hashable, picture: Picture | None = None) -> None:
+        """Prepare for batches of every size, of pictures as large as this one, so that none of
+        them stalls a job. Only a GPU engine for batches has anything to prepare."""
 
     @abstractmethod
     def stages(

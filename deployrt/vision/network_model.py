@@ -93,6 +93,9 @@ class NetworkModel(FastDeployMethods, Model[R]):
             self._slot.across_moves(batches, lambda p, x: p.run_many(x, settings, borrow))
         )
 
+    def warm_up(self, settings: Hashable, picture: Picture | None = None) -> None:
+        self._pipeline.warm_up(settings, picture)
+
     def stages(
         self, picture: Picture, settings: Hashable, repeat: int = 1
     ) -> AbstractContextManager[Stages]:

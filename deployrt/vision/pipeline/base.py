@@ -54,8 +54,11 @@ class Pipeline(ABC, Generic[R]):
         self, batches: Iterable[Sequence[Picture]], settings: Hashable, borrow: bool
     ) -> Iterator[R]:
         """``borrow`` promises that no picture changes until its result is out."""
-        for batch in batches:
+        for batch in filter(None, batches):
             yield from self.run(batch, settings)
+
+    def warm_up(self, settings: Hashable, picture: Picture | None) -> None:
+        """Set up now whatever the first batches of each size would wait for."""
 
     def predict(self, images: Iterable[Any], settings: Hashable) -> Iterator[R]:
         # Any other iterable may put each image where the one before it was.
@@ -88,10 +91,6 @@ class Pipeline(ABC, Generic[R]):
                 batch = []
         if batch:
             yield batch
-
-    def filled(self, batch: Sequence[Picture]) -> Sequence[Picture]:
-        """Repeat the last picture for a network with a fixed batch size."""
-        return [*batch, *[batch[-1]] * (self.network.min_batch - len(batch))]
 
     def _picture(self, pixels: np.ndarray) -> Picture:
         size = pixels.shape[0], pixels.shape[1]

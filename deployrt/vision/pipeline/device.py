@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,22 +13,21 @@ import numpy as np
 from deployrt.backends.base import DeviceSession
 from deployrt.cuda.arrays import DeviceArray, as_device_array
 from deployrt.cuda.driver import OutOfMemoryError
-from deployrt.errors import InputError
+from deployrt.errors import BackendError, InputError
 from deployrt.log import warn_once
 from deployrt.media.images import to_bgr
 from deployrt.ops.image.cuda import INTERPOLATIONS
 from deployrt.results.base import R
 from deployrt.runtime.network import Network
 from deployrt.vision.pipeline.base import Pipeline, Stages
+from deployrt.vision.pipeline.filling import Filling, Placed
 from deployrt.vision.pipeline.inputs import Inputs
 from deployrt.vision.pipeline.lane import Lane, LaneKey
 from deployrt.vision.pipeline.lane_stages import lane_stages
-from deployrt.vision.pipeline.lanes import Lanes
+from deployrt.vision.pipeline.lanes import BATCHES_IN_FLIGHT, Lanes, lane_sizes
 from deployrt.vision.pipeline.picture import Picture
 from deployrt.vision.pipeline.spec import ModelSpec
-
-# Batches on the GPU at once, each on its own stream. A small network leaves most of it idle.
-BATCHES_IN_FLIGHT = 3
+from deployrt.vision.pipeline.warming import warm_lanes
 
 _Flight = tuple[Lane, Sequence[Picture], Hashable, float]  # The last is when it started.
 
@@ -55,13 +54,15 @@ class DevicePipeline(Pipeline[R]):
         self._most_in_flight = BATCHES_IN_FLIGHT
         self.driver = session.driver
         self.description = f"{spec.decoder.fused_work} on the GPU, through {self.driver.name}"
-        self.lanes = Lanes(session, spec)
+        self.sizes = lane_sizes(network.min_batch, self.max_batch, step=2)
+        self.lanes = Lanes(session, spec, set(self.sizes.values()))
+        self.is_warm = False
         network.guard.own(self.lanes.close)
         self._prove()
 
     def _prove(self) -> None:
         """Compile the kernels and record the graph now, so that no frame waits for that."""
-        blank = [self.accept(np.full((480, 640, 3), 128, np.uint8))]
+        blank = [self.blank()]
         try:
             for _ in range(2):
                 self.run(blank, self.spec.settings)
@@ -69,6 +70,14 @@ class DevicePipeline(Pipeline[R]):
             sizes = self.network.request.shapes.get(self.inputs.image.name)
             if sizes is not None and sizes.is_fixed:
                 raise  # No image could ever fit.
+
+    def blank(self) -> Picture:
+        return self.accept(np.full((480, 640, 3), 128, np.uint8))
+
+    def warm_up(self, settings: Hashable, picture: Picture | None) -> None:
+        if self.max_batch > 1:
+            self.sizes = lane_sizes(self.network.min_batch, self.max_batch, step=4)
+            warm_lanes(self, self.sizes.values(), settings, picture)
 
     def accept(self, image: Any) -> Picture:
         on_gpu = as_device_array(image)
@@ -94,6 +103,13 @@ class DevicePipeline(Pipeline[R]):
         with self.network.guard, self.driver:
             return self._collect(*self._submit(batch, settings, borrow=True))
 
+    def stream(self, frames: Iterable[Any], settings: Hashable) -> Iterator[R]:
+        if self.max_batch == 1:
+            yield from super().stream(frames, settings)
+            return
+        with closing(Filling(self, settings).batches(frames)) as batches:
+            yield from self.run_many(batches, settings, borrow=False)
+
     def run_many(
         self, batches: Iterable[Sequence[Picture]], settings: Hashable, borrow: bool
     ) -> Iterator[R]:
@@ -107,18 +123,21 @@ class DevicePipeline(Pipeline[R]):
             while True:
                 try:
                     batch, retry = retry or next(batches), None
-                    with guard, self.driver:
-                        if not self._launch(flying, batch, settings, borrow):
-                            retry = batch
-                        due = len(flying) >= self._most_in_flight or flying[0][0].stream.is_idle()
+                    due = bool(flying)
+                    if batch:
+                        with guard, self.driver:
+                            if not self._launch(flying, batch, settings, borrow):
+                                retry = batch
+                            due = self._is_due(flying)
                 except StopIteration:
                     break
                 except Exception as error:  # The frames before it still get their results.
                     failure = error
                     break
-                if due:
+                while due:
                     with guard, self.driver:
                         results = self._collect(*flying.popleft())
+                        due = bool(flying) and self._is_due(flying)
                     yield from results
             while flying:
                 with guard, self.driver:
@@ -131,6 +150,9 @@ class DevicePipeline(Pipeline[R]):
                 with guard, self.driver:
                     for lane, *_ in flying:
                         self.lanes.discard(lane)
+
+    def _is_due(self, flying: deque[_Flight]) -> bool:
+        return len(flying) >= self._most_in_flight or flying[0][0].stream.is_idle()
 
     def _launch(
         self, flying: deque[_Flight], batch: Sequence[Picture], settings: Hashable, borrow: bool
@@ -148,7 +170,7 @@ class DevicePipeline(Pipeline[R]):
 
     @contextmanager
     def stages(self, picture: Picture, settings: Hashable, repeat: int = 1) -> Iterator[Stages]:
-        batch = self.filled([picture])
+        batch = [picture]
         with self.network.guard, self.driver:
             self.run(batch, settings)
             lane = self.lanes.reuse(self.lanes.idle[-1].key)  # The one that just ran.
@@ -169,20 +191,30 @@ class DevicePipeline(Pipeline[R]):
         return self._submit_once(batch, settings, borrow)
 
     def _submit_once(self, batch: Sequence[Picture], settings: Hashable, borrow: bool) -> _Flight:
-        start, filled = time.perf_counter(), self.filled(batch)
-        if self._resizes_on_host:  # The pipeline that this one took over from may have accepted it.
-            filled = [self._resized(picture) for picture in filled]
-        key = LaneKey(len(filled), batch[0].geometry.canvas, self.spec.decoder.lane_key(settings))
+        start, pictures = time.perf_counter(), batch
+        if type(batch) is Placed and batch.lane:
+            lane, batch.lane, placed = batch.lane, None, True
+        else:
+            if self._resizes_on_host:  # The pipeline before this one may have accepted it.
+                pictures = [self._resized(picture) for picture in batch]
+            size, placed = self.sizes.get(len(batch)) or len(batch), False
+            lane = self.lane_for(size, batch[0], settings)
+        try:
+            lane.submit(pictures, settings, borrow, placed)
+        except BaseException as error:  # Half a run may have left its counters in any state.
+            self.lanes.discard(lane)
+            if placed and isinstance(error, OutOfMemoryError):  # Its pixels went with the lane.
+                raise BackendError(error.reason, "Lower max_batch_size.") from error
+            raise
+        return lane, batch, settings, start
+
+    def lane_for(self, size: int, picture: Picture, settings: Hashable) -> Lane:
+        key = LaneKey(size, picture.geometry.canvas, self.spec.decoder.lane_key(settings))
         lane = self.lanes.reuse(key)
         if lane is None:
             self.network.check(self.inputs.shapes(key.batch, key.canvas))
             lane = self.lanes.create(key, settings)
-        try:
-            lane.submit(filled, settings, borrow)
-        except BaseException:  # Half a run may have left its counters in any state.
-            self.lanes.discard(lane)
-            raise
-        return lane, batch, settings, start
+        return lane
 
     def _collect(
         self, lane: Lane, batch: Sequence[Picture], settings: Hashable, start: float

@@ -46,6 +46,10 @@ class HostPipeline(Pipeline[R]):
                 self.network_seconds.append(time.perf_counter() - start)
             return self.postprocess(batch, outputs, settings)
 
+    def filled(self, batch: Sequence[Picture]) -> Sequence[Picture]:
+        """Repeat the last picture for a network with a fixed batch size."""
+        return [*batch, *[batch[-1]] * (self.network.min_batch - len(batch))]
+
     def preprocess(self, batch: Sequence[Picture]) -> dict[str, np.ndarray]:
         image = self.inputs.image
         shape = self.inputs.shapes(len(batch), batch[0].geometry.canvas)[image.name]

@@ -36,7 +36,8 @@ def _aligned(size: int) -> int:
 class Lane:
     """Holds one batch at a time. The driver's context must be current for every call.
 
-    The kernels' settings lie in front of the pixels, so a single upload brings both.
+    The kernels' settings lie in front of the pixels, so a single upload brings both. In a batch
+    that is smaller than the lane, the places left over read the last picture again.
     """
 
     def __init__(
@@ -75,21 +76,48 @@ class Lane:
         self._settings_size = _aligned(self.preprocess.block_size + self.decoding.block_size)
         self._packed: object = None  # What the settings in the staging buffer describe.
         self._offsets: list[int] = []
-        self._upload_size = 0
+        self._upload_size = self._placed_end = 0
         self._graph: Graph | None = None
         self._capturable, self._has_run = True, False
 
-    def submit(self, batch: Sequence[Picture], settings: Hashable, borrow: bool) -> None:
+    def make_room(self, each: int) -> None:
+        """Set ``each`` bytes aside for every picture, and let ``place`` start at the first."""
+        self._reserve(self._settings_size + self.key.batch * _aligned(each))
+        self._placed_end = self._settings_size
+
+    def place(self, pixels: np.ndarray) -> bool:
+        """Copy the next picture of a batch in, if there is room. It needs no context."""
+        if self._placed_end + _aligned(pixels.size) > len(self._staging.host):
+            return False
+        self._staging.write(self._placed_end, pixels)
+        self._placed_end += _aligned(pixels.size)
+        return True
+
+    def submit(
+        self, batch: Sequence[Picture], settings: Hashable, borrow: bool, placed: bool = False
+    ) -> None:
         """Queue a batch. Unless they are borrowed, its pixels are free to change on return."""
-        self.upload(batch, settings, borrow)
-        # TensorRT finishes setting itself up in its first run, which therefore cannot be recorded.
-        if self._graph is None and self._capturable and self._has_run:
+        if placed:
+            self._pack(batch, settings, borrow)
+            self._packed = None
+            self._staging.send((), self._upload_size)
+        else:
+            self.upload(batch, settings, borrow)
+        if self._graph is None:
             self._record()
         if self._graph is None:
             self._enqueue()
         else:
             self._graph.launch()
         self._has_run = True
+
+    def prepare(self, batch: Sequence[Picture], settings: Hashable) -> None:
+        """Do now what would slow the first two batches."""
+        if self._graph is None:
+            self.submit(batch, settings, borrow=True)
+            self.stream.synchronize()
+        if self._graph is None:
+            self._record()
 
     def upload(self, batch: Sequence[Picture], settings: Hashable, borrow: bool) -> None:
         sources = [
@@ -119,16 +147,22 @@ class Lane:
                 end += _aligned(pixels.size)
             elif not borrow:
                 end += _aligned(pixels.span()[1])
-        if self._staging.reserve(end):
-            self._drop_graph()
+        self._reserve(end)
         address = self._staging.address
         frames = [
             _frame(picture, address + offset, borrow)
             for picture, offset in zip(batch, self._offsets, strict=True)
         ]
+        if spare := self.key.batch - len(batch):
+            frames, batch = frames + frames[-1:] * spare, [*batch, *[batch[-1]] * spare]
         block = self.preprocess.pack(frames)
         block += self.decoding.pack(self._decoding_address, settings, batch)
-        self._staging.host[: len(block)] = np.frombuffer(block, np.uint8)
+        self._staging.host.data[: len(block)] = block  # NumPy would let go of the GIL.
+
+    def _reserve(self, size: int) -> None:
+        if self._staging.reserve(size):
+            self._packed = None
+            self._drop_graph()
 
     @property
     def _decoding_address(self) -> int:
@@ -146,6 +180,9 @@ class Lane:
         self.enqueue_decoding()
 
     def _record(self) -> None:
+        # TensorRT finishes setting itself up in its first run, which therefore cannot be recorded.
+        if not (self._capturable and self._has_run):
+            return
         try:
             if self.binding.capturable:
                 self._graph = self.stream.capture(self._enqueue)

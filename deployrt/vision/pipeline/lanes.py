@@ -10,7 +10,21 @@ from deployrt.ops.staging import Copier
 from deployrt.vision.pipeline.lane import Lane, LaneKey
 from deployrt.vision.pipeline.spec import ModelSpec
 
-_MAX_IDLE = 6
+# Batches on the GPU at once, each on its own stream. A small network leaves most of it idle.
+BATCHES_IN_FLIGHT = 3
+_IDLE_BATCHES = 6  # Idle lanes hold at most this many of the largest batch.
+
+
+def lane_sizes(smallest: int, largest: int, step: int) -> dict[int, int]:
+    """The size of lane for each number of pictures: a power of ``step``, or a limit.
+
+    Each size needs its own contexts and graphs, so there are few.
+    """
+    sizes, size = {}, 1
+    for count in range(1, largest + 1):
+        size *= step if count > size else 1
+        sizes[count] = max(smallest, min(size, largest))
+    return sizes
 
 
 class Lanes:
@@ -19,8 +33,10 @@ class Lanes:
     It knows no guard, which can therefore close it when collected.
     """
 
-    def __init__(self, session: DeviceSession, spec: ModelSpec) -> None:
+    def __init__(self, session: DeviceSession, spec: ModelSpec, sizes: set[int]) -> None:
         self._session, self._spec = session, spec
+        self._most_idle = BATCHES_IN_FLIGHT * (len(sizes) + 1)
+        self._most_idle_pictures = _IDLE_BATCHES * max(sizes)
         self._copier = Copier()
         self._all: list[Lane] = []
         self._turns_out: set[int] = set()
@@ -35,7 +51,9 @@ class Lanes:
         return None
 
     def create(self, key: LaneKey, settings: Hashable) -> Lane:
-        self.free_idle(keep=_MAX_IDLE - 1)
+        self.free_idle(keep=self._most_idle - 1)
+        while self.idle and sum(one.key.batch for one in self.idle) > self._most_idle_pictures:
+            self._close(self.idle.pop(0))
         turn = next(one for one in itertools.count() if one not in self._turns_out)
         self._all.append(Lane(self._session, self._copier, self._spec, key, settings, turn))
         self._turns_out.add(turn)
