@@ -42,11 +42,7 @@ def test_the_frameworks_own_results(zoo, shared, entry, any_option):
         for results in (alone, model.batch_predict(images, 5), model.stream(images, 5)):
             for stem, result in zip(stems, results, strict=True):
                 assert result.label_ids == expected[f"{stem}/label_ids"].tolist()
-                # A real GPU multiplies in TF32.
-                tolerance = 2e-3 if on_gpu and "emulated" not in model.pipeline else 1e-4
-                np.testing.assert_allclose(
-                    result.scores, expected[f"{stem}/scores"], atol=tolerance
-                )
+                np.testing.assert_allclose(result.scores, expected[f"{stem}/scores"], atol=1e-4)
 
 
 def test_a_program_for_fastdeploy(zoo, shared):
