@@ -30,6 +30,7 @@ from deployrt.cli.common import (
     positive_int,
 )
 from deployrt.cli.family_flags import add_family_arguments, family_keywords
+from deployrt.enums import Device
 from deployrt.errors import OptionError
 from deployrt.extras import require
 from deployrt.log import logger
@@ -70,8 +71,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-batch",
         type=positive_int,
         metavar="N",
-        help=f"images in one call of a model ({limits.MAX_BATCH}). "
-        "If given, TensorRT also builds its engine for that batch",
+        help=f"images in one call of a model ({limits.MAX_BATCH}; {limits.GPU_MAX_BATCH} on a GPU). "
+        "If given, TensorRT builds its engine for that batch",
     )
     for flag, default, meaning in (
         ("--max-queue", limits.MAX_QUEUE, "requests at once, beyond which the answer is 429"),
@@ -102,7 +103,8 @@ def run(args: argparse.Namespace) -> int:
     option = option_from(args)
     option.trt_option.requested_batch_size = args.max_batch
     bounds = limits.ServerLimits(
-        args.max_batch or limits.MAX_BATCH,
+        args.max_batch
+        or (limits.GPU_MAX_BATCH if option.device == Device.GPU else limits.MAX_BATCH),
         args.max_queue,
         args.max_body_mb << 20,
         max_inference_seconds=args.max_inference_seconds,

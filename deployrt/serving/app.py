@@ -22,7 +22,7 @@ from deployrt.serving import payloads
 from deployrt.serving.base import Server, batched
 from deployrt.serving.limits import ServerLimits
 from deployrt.serving.replica import Replica
-from deployrt.serving.service import Served
+from deployrt.serving.served import Served
 from deployrt.vision.model import Model
 
 PROBE_WAIT_SECONDS = 0.5  # Kubernetes gives a health check one second.
@@ -92,9 +92,9 @@ class ModelServer(Server):
 
     async def health(self) -> dict[str, Any]:
         """200 while every model can run, also when the queue is full. Otherwise 503."""
-        for served in self._served.values():
-            served.batcher.probe()
-        replicas = [(name, r) for name, one in self._served.items() for r in one.batcher.replicas]
+        replicas = [(name, one) for name, served in self._served.items() for one in served.replicas]
+        for _, replica in replicas:
+            replica.probe()
         deadline = time.monotonic() + PROBE_WAIT_SECONDS
         while any(one.probing for _, one in replicas) and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
@@ -110,8 +110,8 @@ class ModelServer(Server):
 
 
 async def _respond(served: Served, request: Request, body: bytes) -> Response:
-    answer = await served.predict(request, *await payloads.read_upload(request, body))
-    return payloads.QuickJSON(payloads.prediction_record(served.name, answer))
+    record = await served.predict(request, *await payloads.read_upload(request, body))
+    return payloads.QuickJSON(payloads.prediction_record(served.name, record))
 
 
 def _fault(replica: Replica) -> str | None:
@@ -127,7 +127,7 @@ def _describe(served: Served) -> dict[str, Any]:
     chosen = model.report.chosen  # Never kept: a model may move to another backend.
     return {
         "name": served.name,
-        "replicas": len(served.batcher.replicas),
+        "replicas": len(served.replicas),
         "family": model.spec.family,
         "backend": chosen.backend,
         "precision": chosen.precision,

@@ -13,7 +13,8 @@ from deployrt.errors import InputError
 from deployrt.serving import payloads
 from deployrt.serving.limits import ServerLimits
 from deployrt.serving.payloads import FastDeployRequest, FastDeployResponse
-from deployrt.serving.service import Served, Service
+from deployrt.serving.served import Served
+from deployrt.serving.service import Service
 
 Process = Callable[[Request, FastDeployRequest], Awaitable[Any]]
 

@@ -8,6 +8,7 @@ from numbers import Real
 from deployrt.errors import OptionError
 
 MAX_BATCH = 8
+GPU_MAX_BATCH = 16  # The command's, where it may use a GPU.
 MAX_QUEUE = 256
 MAX_BODY_BYTES = 32 << 20
 MAX_HELD_BYTES = 512 << 20

@@ -12,7 +12,8 @@ from deployrt.option import Device, RuntimeOption
 if TYPE_CHECKING:
     from deployrt.vision.model import Model
 
-# Two copies on half the cores each do more in all than one on all of them.
+# Two copies on half the cores each do more in all than one on all of them. A GPU gets one,
+# which keeps several batches in flight: a second would only compete for the GIL.
 CPU_REPLICAS = 2
 
 
@@ -22,19 +23,23 @@ def load_replicas(
     """Load ``asked`` copies, or as many as suit the device. ``loaded`` closes them."""
     # Not at the top, since the command's help reads CPU_REPLICAS.
     from deployrt.chain import CANDIDATES
-    from deployrt.vision.loader import load
+    from deployrt.vision.job_option import ENDLESS, option_for_job
+    from deployrt.vision.loader import load_spec, start_model
+
+    spec = load_spec(source, option, **keywords)
 
     def copies(count: int, option: RuntimeOption) -> list[Model[Any]]:
-        return [loaded.enter_context(load(source, option, **keywords)) for _ in range(count)]
+        return [loaded.enter_context(start_model(spec, option)) for _ in range(count)]
 
     threads = option.cpu_thread_num if option.cpu_thread_num > 0 else usable_cores()
     on_cpu = asked or min(CPU_REPLICAS, threads)
     if option.device == Device.GPU:
-        (first,) = copies(1, option)
+        batched = option_for_job(spec, option, ENDLESS, flag="--max-batch")
+        (first,) = copies(1, batched)
         report = first.report
         running = CANDIDATES[report.chosen.backend]
         if running.device == Device.GPU or report.building or on_cpu == 1:
-            return [first, *copies((asked or 1) - 1, option)]
+            return [first, *copies((asked or 1) - 1, batched)]
         first.close()  # It has taken every thread.
         option = running.pin(option)
     if on_cpu > 1:

@@ -15,8 +15,8 @@ from starlette.datastructures import UploadFile
 
 from deployrt.errors import InputError
 from deployrt.serving.keywords import MAX_REPORTED_PROBLEMS, openapi_parameters
-from deployrt.serving.replica import Answer
 from deployrt.vision.model import Model
+from deployrt.vision.record import Record
 
 MAX_FORM_FIELDS = 8
 
@@ -71,9 +71,9 @@ class QuickJSON(JSONResponse):
         return super().render(content) if b"null" in text else text
 
 
-def prediction_record(name: str, answer: Answer) -> dict[str, Any]:
-    size = {"width": answer.width, "height": answer.height}
-    return {"model": name, **size, **answer.result.to_dict()}
+def prediction_record(name: str, record: Record) -> dict[str, Any]:
+    height, width = record.size
+    return {"model": name, "width": width, "height": height, **record.result.to_dict()}
 
 
 def unprocessable(error: ValidationError) -> HTTPException:

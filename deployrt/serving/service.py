@@ -3,47 +3,25 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 from fastapi import HTTPException, Request
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException as AnyHTTPException
 
-from deployrt.cores import usable_cores
 from deployrt.errors import BackendError, InputError, OptionError, StateError
 from deployrt.log import logger
-from deployrt.serving.batching import Batcher, PixelBudget
 from deployrt.serving.intake import Intake
-from deployrt.serving.keywords import Keywords
 from deployrt.serving.limits import ServerLimits
 from deployrt.serving.metrics import Metrics
 from deployrt.serving.payloads import unprocessable
-from deployrt.serving.replica import Answer
-from deployrt.serving.waiting import while_connected
+from deployrt.serving.served import Served
+from deployrt.vision.budget import PixelBudget
 from deployrt.vision.model import Model
-
-MAX_DECODER_THREADS = 4
+from deployrt.vision.workers import Workers, decoding_threads
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Served:
-    """A model as the routes see it."""
-
-    name: str
-    model: Model[Any]  # The first replica.
-    keywords: Keywords
-    batcher: Batcher
-
-    async def predict(self, request: Request, data: bytes, in_body: Mapping[str, Any]) -> Answer:
-        """Predict one encoded image, batched with those of other requests."""
-        given = self.keywords.given(request.scope["query_string"], in_body)
-        work = self.batcher.submit(data, dict(given))
-        return await while_connected(request, work, self.batcher.watch)
 
 
 class Service:
@@ -51,14 +29,12 @@ class Service:
         self._limits = limits
         self._intake = Intake(limits)
         self._budget = PixelBudget(limits.max_decoded_pixels)
-        threads = min(usable_cores(), MAX_DECODER_THREADS)
-        self._decoders = ThreadPoolExecutor(threads, "deployrt-decode")
+        self._decoders = Workers(decoding_threads(), "deployrt-decode")
         self.metrics = Metrics(lambda: self._intake.admitted)
 
     def add(self, name: str, replicas: Sequence[Model[Any]]) -> Served:
         on_batch = self.metrics.batch_size.labels(name).observe
-        batcher = Batcher(replicas, self._decoders, self._budget, self._limits, on_batch)
-        return Served(name, replicas[0], Keywords(name, replicas[0]), batcher)
+        return Served(name, replicas, self._limits, self._budget, self._decoders, on_batch)
 
     async def handle(
         self, name: str, request: Request, respond: Callable[[Request, bytes], Awaitable[T]]

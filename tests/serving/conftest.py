@@ -7,7 +7,7 @@ from support.serving import serving
 from support.tiny_models import blotches, tiny_detector
 
 import deployrt
-from deployrt.serving import batching
+from deployrt.media.images import to_bgr
 
 
 @pytest.fixture(scope="package")
@@ -64,14 +64,14 @@ def serve(request, monkeypatch):
 @pytest.fixture
 def decoded(monkeypatch):
     """The images that the server has decoded so far."""
-    shapes, decode = [], batching.to_bgr
+    shapes = []
 
     def counting(data):
-        image = decode(data)
+        image = to_bgr(data)
         shapes.append(image.shape)
         return image
 
-    monkeypatch.setattr(batching, "to_bgr", counting)
+    monkeypatch.setattr("deployrt.serving.served.to_bgr", counting)
     return shapes
 
 
@@ -84,17 +84,22 @@ class Gate:
         self.opened = threading.Event()
         self.refused_width = None
         self.fault = None  # Given the images, it may raise as a broken backend would.
-        self._predict = model.batch_predict
-        model.batch_predict = self._held
+        self._run_many = model.run_many
+        model.run_many = self._run_held
+        model.__class__ = type("Roomy", (type(model),), {"max_batch": 64})
 
-    def _held(self, images, **keywords):
-        self.batches.append((len(images), keywords))
+    def _run_held(self, batches, settings, borrow):
+        for batch in batches:
+            self._hold([picture.pixels for picture in batch], settings)
+            yield from self._run_many([[picture] for picture in batch], settings, borrow)
+
+    def _hold(self, images, settings):
+        self.batches.append((len(images), settings))
         assert self.opened.wait(120)
         if any(image.shape[1] == self.refused_width for image in images):
             raise deployrt.InputError("The model refuses this image")
         if self.fault:
             self.fault(images)
-        return self._predict(images, **keywords)
 
 
 @pytest.fixture

@@ -115,7 +115,8 @@ def test_own_handler_does_not_run_for_a_client_that_has_left(gates, picture, ope
     class Batching(deployrt.serving.handler.BaseModelHandler):
         @classmethod
         def process(cls, predictor, data, parameters):
-            return len(predictor.batch_predict([blotches()]))
+            batch = [predictor.accept(blotches())]
+            return len(list(predictor.run_many([batch], predictor.settings_for(), True)))
 
     app, request = deployrt.serving.server.SimpleServer(), upload_header(11, "/n") + b'{"data": 1}'
     app.register("n", Batching, gates[0].model)

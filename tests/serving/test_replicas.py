@@ -7,6 +7,7 @@ import pytest
 import deployrt
 from deployrt.report import Attempt, Report
 from deployrt.serving.loading import load_replicas
+from deployrt.vision import loader
 
 
 def threads_of_replicas(path, option, asked=None):
@@ -35,13 +36,13 @@ def test_cpu_replicas_share_the_threads(tiny_path):
     ],
 )
 def test_auto_device_counts_by_what_runs(tiny_path, monkeypatch, attempts, asked, expected):
-    real_load = deployrt.load
+    real_start = loader.start_model
 
-    def load_on_cpu(source, option):
+    def start_on_cpu(spec, option):
         on_cpu = deployrt.RuntimeOption(cpu_thread_num=option.cpu_thread_num)
-        return real_load(source, on_cpu)
+        return real_start(spec, on_cpu)
 
-    monkeypatch.setattr("deployrt.vision.loader.load", load_on_cpu)
+    monkeypatch.setattr(loader, "start_model", start_on_cpu)
     monkeypatch.setattr(deployrt.YOLOv8, "report", Report(tuple(attempts)))
     option = deployrt.RuntimeOption()
     option.use_auto_device()

@@ -20,12 +20,13 @@ import sys, threading
 from deployrt.cli import main, serve
 from deployrt.vision.detection.model import Detector
 
-def hang(model, images):
+def hang(model, batches, settings, borrow):
+    next(iter(batches))
     with model.runtime._network.guard:
         print("hanging", flush=True)
         threading.Event().wait()
 
-Detector.batch_predict = hang
+Detector.run_many = hang
 serve.CLOSE_SECONDS = 0.2
 for name in sys.argv[1].split():
     sys.modules[name] = None

@@ -6,6 +6,8 @@ import deployrt.serving.extra  # noqa: F401
 
 # isort: split
 
+from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 from fastapi import HTTPException, Request
@@ -16,9 +18,9 @@ from deployrt.serving.base import Process, Server, batched
 from deployrt.serving.keywords import Keywords
 from deployrt.serving.limits import ServerLimits
 from deployrt.serving.payloads import FastDeployRequest
-from deployrt.serving.threads import DaemonThread
 from deployrt.serving.waiting import while_connected
 from deployrt.vision.model import Model
+from deployrt.vision.workers import Workers
 
 __all__ = ["SimpleServer"]
 
@@ -28,7 +30,7 @@ class SimpleServer(Server):
 
     def __init__(self, *, limits: ServerLimits | None = None, **kwargs: Any) -> None:
         super().__init__(limits=limits, **kwargs)
-        self._handler_thread = DaemonThread("deployrt-handler")
+        self._handler_thread = Workers(1, "deployrt-handler")
 
     def register(
         self, task_name: str, model_handler: type[BaseModelHandler], predictor: Any
@@ -49,19 +51,27 @@ class SimpleServer(Server):
     def _one_by_one(
         self, handler: type[BaseModelHandler], predictor: Any, keywords: Keywords
     ) -> Process:
-        def handle(data: Any, parameters: dict[str, Any] | None) -> Any:
+        def handle(data: Any, parameters: dict[str, Any] | None, work: Future[Any]) -> None:
+            if not work.set_running_or_notify_cancel():
+                return
             try:
-                return handler.process(predictor, data, parameters)
-            except (DeployRTError, HTTPException):
-                raise
-            except Exception as error:  # FastDeploy's clients expect a 400 from a failed handler.
-                raise InputError(f"The handler failed: {error}") from error
+                work.set_result(handler.process(predictor, data, parameters))
+            except BaseException as error:
+                work.set_exception(_as_answer(error))
 
         async def process(request: Request, payload: FastDeployRequest) -> Any:
             parameters = payload.parameters
             if in_query := keywords.check(keywords.among(request.query_params)):
                 parameters = {**in_query, **(parameters or {})}
-            work = self._handler_thread.submit(lambda: handle(payload.data, parameters))
+            work: Future[Any] = Future()
+            self._handler_thread.put(partial(handle, payload.data, parameters), work)
             return await while_connected(request, work)
 
         return process
+
+
+def _as_answer(error: BaseException) -> BaseException:
+    """FastDeploy's clients expect a 400 from a failed handler."""
+    if isinstance(error, DeployRTError | HTTPException) or not isinstance(error, Exception):
+        return error
+    return InputError(f"The handler failed: {error}")
