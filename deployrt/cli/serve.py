@@ -71,8 +71,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-batch",
         type=positive_int,
         metavar="N",
-        help=f"images in one call of a model ({limits.MAX_BATCH}; {limits.GPU_MAX_BATCH} on a GPU). "
-        "If given, TensorRT builds its engine for that batch",
+        help=f"images in one call of a model ({limits.MAX_BATCH}; {limits.GPU_MAX_BATCH} on a "
+        "GPU). If given, TensorRT builds its engine for that batch",
     )
     for flag, default, meaning in (
         ("--max-queue", limits.MAX_QUEUE, "requests at once, beyond which the answer is 429"),

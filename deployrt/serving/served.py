@@ -39,6 +39,8 @@ class Served:
         self.replicas = [
             Replica(Caller(model, models), limits, on_batch, self._wake) for model in models
         ]
+        for model in models:
+            model.warm_up(model.settings_for())
         self._timeout = limits.max_inference_seconds
         self._runner = Runner(self.replicas, budget=budget, loaders=decoders, may_run=self._may_run)
 
