@@ -31,6 +31,7 @@ _MARGIN = 4  # A backend may move so many times as far as shaking does.
 _SHORTEST_SLICE = 16
 _MOST_ROWS, _MOST_COLUMNS = 300, 256  # Of those that are matched. The rest only cost time.
 _SPARE_ROWS = 1  # Equal scores may meet in NMS, where shaking does not part them.
+_SPARE_VALUES = 10
 _TWIN_SHARE = 0.98  # Of a row's values.
 
 
@@ -54,7 +55,10 @@ def values_differ(
         gap = np.abs(found.astype(np.float32) - expected)
         slack = _slack(np.where(finite, expected, 0).astype(np.float32), rounding, others)
         off = finite & ~(gap <= slack)
-    if np.count_nonzero(off) <= rounding.strays * expected.size:
+        # Most scores are near 0 whatever goes wrong, and must not thin out the share.
+        telling = np.count_nonzero(off | (np.abs(expected) > slack))
+    allowed = min(rounding.strays * expected.size, rounding.strays * telling + _SPARE_VALUES)
+    if np.count_nonzero(off) <= allowed:
         return None
     worst = np.argmax(np.where(off, gap, -1))
     return (

@@ -236,6 +236,13 @@ def test_scores_are_held_to_their_own_scale_beside_boxes():
     assert "inf where" in values_differ(overflowed, head, COARSE)
 
 
+def test_the_few_high_scores_are_not_drowned_by_the_many_low_ones():
+    scores = np.full((1, 80, 2000), 1e-4, np.float32)
+    scores[0, 3, :50] = 0.8
+    assert values_differ(np.minimum(scores, 0.03), scores, COARSE)
+    assert values_differ(scores * 1.02, scores, COARSE) is None
+
+
 def test_a_label_map_may_differ_as_far_as_shaking_moves_it():
     labels = np.zeros((1, 100, 100), np.int32)
     found, shaken = labels.copy(), labels.copy()
