@@ -4,6 +4,10 @@ import logging
 
 logger = logging.getLogger("deployrt")
 
+# onnx-ir reports each pass of a conversion as INFO. A program that wants that sets this level.
+_onnx_ir = logging.getLogger("onnx_ir")
+_onnx_ir.setLevel(_onnx_ir.level or logging.WARNING)
+
 _already_said: set[str] = set()
 
 

@@ -50,7 +50,8 @@ class BuildPendingError(BackendError):
 
 
 class Builds(ABC):
-    """What ``builds(request)`` returns, in a backend that builds anew for each largest batch."""
+    """What ``builds(request_for)`` returns, in a backend that builds anew for each largest batch.
+    ``request_for(batch)`` gives the request that would start that build."""
 
     @abstractmethod
     def likely_saved(self) -> set[int]:

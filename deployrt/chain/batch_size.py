@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import copy
+from dataclasses import replace
+from functools import partial
+
 from deployrt.backends.base import Builds, LoadRequest
+from deployrt.chain.free_batch import with_free_batch
 from deployrt.chain.order import candidates_for
 from deployrt.errors import BackendError
 from deployrt.log import logger, warn_once
@@ -17,10 +22,16 @@ def builds_for(request: LoadRequest) -> Builds | None:
         first = candidates.pop(0)
         try:
             first.probe()
-            return first.builds(request) if first.builds_per_batch else None
+            return first.builds(partial(_for_batch, request)) if first.builds_per_batch else None
         except BackendError:  # Starting the model reports it.
             continue
     return None
+
+
+def _for_batch(request: LoadRequest, batch: int) -> LoadRequest:
+    option = copy.deepcopy(request.option)
+    option.trt_option.max_batch_size = batch
+    return with_free_batch(replace(request, option=option))
 
 
 def choose_batch(builds: Builds, name: str, is_long: bool, flag: str) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import importlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -36,8 +37,8 @@ class Candidate(BackendRow):
     def builds_per_batch(self) -> bool:
         return self.device == Device.GPU and hasattr(self._module(), "builds")
 
-    def builds(self, request: LoadRequest) -> Builds:
-        builds: Builds = self._module().builds(request)
+    def builds(self, request_for: Callable[[int], LoadRequest]) -> Builds:
+        builds: Builds = self._module().builds(request_for)
         return builds
 
     def _module(self) -> ModuleType:

@@ -30,7 +30,8 @@ def option_for_job(
         return option
     if isinstance(store.source, EngineSource) or traced_batch(store.info.metadata):
         return option
-    builds = builds_for(LoadRequest(store, option, Inputs(spec).ranges()))
+    inputs = Inputs(spec)
+    builds = builds_for(LoadRequest(store, option, inputs.ranges(), inputs.sample))
     try:
         batch = choose_batch(builds, store.source.name, length >= LONG_JOB, flag) if builds else 1
     except UnsupportedModelError:  # It has no graph to build from. Starting it says so.

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from deployrt.backends.base import LoadRequest
+from deployrt.chain.free_batch import with_free_batch
 from deployrt.compat.inner.model import FastDeployMethods
 from deployrt.errors import InputError, OptionError
 from deployrt.ops.image.preprocessing import Preprocessing
@@ -34,7 +35,7 @@ class NetworkModel(FastDeployMethods, Model[R]):
     def __init__(self, spec: ModelSpec, option: RuntimeOption | None = None) -> None:
         inputs = Inputs(spec)
         request = LoadRequest(spec.store, own_copy(option), inputs.ranges(), inputs.sample)
-        self._attach(spec, PipelineSlot(spec, Network(request)))
+        self._attach(spec, PipelineSlot(spec, Network(with_free_batch(request))))
 
     @classmethod
     def from_spec(cls: type[N], spec: ModelSpec, option: RuntimeOption | None = None) -> N:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -51,11 +52,9 @@ def load(request: LoadRequest, gpu: bool) -> Session:
     return TensorRTSession(engine, store.info, recipe.precision, origin)
 
 
-def builds(request: LoadRequest) -> Builds:
-    library, driver = _open(request)
-    recipe_of = partial(_recipe, library=library, driver=driver)
-    recipe_of(request)  # Raises now if TensorRT cannot take this model.
-    return Engines(request, recipe_of, driver.gpu.memory)
+def builds(request_for: Callable[[int], LoadRequest]) -> Builds:
+    library, driver = _open(request_for(1))
+    return Engines(lambda batch: _recipe(request_for(batch), library, driver), driver.gpu.memory)
 
 
 def _open(request: LoadRequest) -> tuple[TensorRT, Driver]:

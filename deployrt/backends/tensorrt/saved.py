@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import re
 from collections.abc import Callable
-from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from deployrt.backends.base import Builds, LoadRequest
+from deployrt.backends.base import Builds
 from deployrt.backends.tensorrt.recipe import Recipe
 from deployrt.cache import make_key
 from deployrt.formats.engine_record import read_record
@@ -22,15 +21,14 @@ class Engines(Builds):
     """Reads only the records of engines. A file that the user names is the only place to look,
     since any other engine would replace it."""
 
-    def __init__(
-        self, request: LoadRequest, recipe_of: Callable[[LoadRequest], Recipe], gpu_memory: int
-    ) -> None:
-        self._request, self._recipe_of, self._gpu_memory = request, recipe_of, gpu_memory
-        if path := request.option.trt_option.serialize_file:
+    def __init__(self, recipe_for: Callable[[int], Recipe], gpu_memory: int) -> None:
+        self._recipe, self._gpu_memory = cache(recipe_for), gpu_memory
+        lone = self._recipe(1)  # Raises if TensorRT cannot take this model.
+        if path := lone.option.serialize_file:
             record = read_record(Path(path).expanduser().resolve())
             saved = [record.facts] if record and Path(path).expanduser().is_file() else []
         else:
-            saved = [dict(entry.facts) for entry in request.store.cache.entries("engine")]
+            saved = [dict(entry.facts) for entry in lone.store.cache.entries("engine")]
         self._sizes = {make_key(facts): _usual_batch(facts.get("shapes", "")) for facts in saved}
 
     def likely_saved(self) -> set[int]:
@@ -42,18 +40,13 @@ class Engines(Builds):
         return self._sizes.get(make_key(self._recipe(batch).facts)) == batch
 
     def suits(self, batch: int) -> bool:
-        if self._request.option.trt_option.serialize_file:
+        if self._recipe(1).option.serialize_file:
             return False
         if not all(shapes.is_fixed for shapes in self._recipe(1).profile.values()):
             return False  # Images of different sizes share no batch.
         largest = [shapes.max for shapes in self._recipe(batch).profile.values()]
         fits = _BYTES_PER_VALUE * sum(map(math.prod, largest)) <= self._gpu_memory
         return fits and all(shape[0] == batch for shape in largest)
-
-    def _recipe(self, batch: int) -> Recipe:
-        option = copy.deepcopy(self._request.option)
-        option.trt_option.max_batch_size = batch
-        return self._recipe_of(replace(self._request, option=option))
 
 
 def _usual_batch(shapes: str) -> int:

@@ -25,7 +25,7 @@ def free_batch(graph: ir.Graph, shapes: dict[str | None, Shape]) -> bool:
     freed = downstream(graph, fixed)
     from_inputs = downstream(graph, graph.inputs)
     nodes = [node for node in graph if not freed.isdisjoint(node.inputs)]
-    if not all(_keeps_images_apart(node, freed, from_inputs, shapes) for node in nodes):
+    if not all(keeps_images_apart(node, freed, from_inputs, shapes) for node in nodes):
         return False
     for value in freed:
         if value in declared or value.is_graph_output():
@@ -37,7 +37,7 @@ def free_batch(graph: ir.Graph, shapes: dict[str | None, Shape]) -> bool:
     return True
 
 
-def _keeps_images_apart(
+def keeps_images_apart(
     node: ir.Node, freed: set[ir.Value], from_inputs: set[ir.Value], shapes: dict[str | None, Shape]
 ) -> bool:
     """Whether row ``i`` of each result comes from row ``i`` of the batched operands alone."""

@@ -70,3 +70,17 @@ class OnnxSource(ModelSource):
         cut = cut_plugin_nms(model, self.name) or cut_paddle_nms(model, self.name)
         complete_output_shapes(model)
         return pin_image_size(model), cut
+
+
+class BatchedOnnxSource(OnnxSource):
+    """The same file with its batch freed, if that is safe. Its graphs are cached apart."""
+
+    def __init__(self, source: OnnxSource) -> None:
+        self.name, self.file = source.name, source.file
+
+    def _convert(self) -> tuple[ir.Model, CutNms | None]:
+        from deployrt.formats.onnx.batched import free_whole_batch
+
+        model, cut = super()._convert()
+        free_whole_batch(model)
+        return model, cut

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterable, Iterator, Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +38,7 @@ class Filling:
         self._room = 0  # For each picture, in bytes.
         self._has_memory = True
 
-    def batches(self, frames: Iterable[Any]) -> Iterator[Sequence[Picture]]:
+    def batches(self, frames: Iterable[Any]) -> Generator[Sequence[Picture], None, None]:
         try:
             try:
                 for picture, may_wait in self._judged(frames):
