@@ -63,8 +63,8 @@ def exit_code_for(error: Exception) -> ExitCode:
     return next(matches, ExitCode.FAILED)
 
 
-def add_runtime_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments that ``option_from`` reads."""
+def add_runtime_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    """Add the arguments that ``option_from`` reads, as a group."""
     group = parser.add_argument_group("where the model runs")
     group.add_argument(
         "--device",
@@ -99,6 +99,17 @@ def add_runtime_arguments(parser: argparse.ArgumentParser) -> None:
         "--strict", action="store_true", help="fail instead of falling back to another backend"
     )
     group.add_argument("--threads", type=positive_int, metavar="N", help="CPU threads to use")
+    return group
+
+
+def add_batch_argument(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--batch-size",
+        type=positive_int,
+        metavar="N",
+        help="the most images to run at once; TensorRT builds its engine for that many. "
+        "Default: 16 for a long job, unless only an engine for one is built already",
+    )
 
 
 def option_from(args: argparse.Namespace) -> RuntimeOption:

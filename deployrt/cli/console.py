@@ -16,15 +16,16 @@ from deployrt.jobs.text import json_text, printable
 from deployrt.log import logger
 
 
-def say(line: str, stdout: TextIO) -> None:
-    """Print a line of results without tearing a progress bar."""
+def say(*lines: str, stdout: TextIO) -> None:
+    """Print lines of results without tearing a progress bar."""
     from deployrt.jobs.sinks.files import writing
 
+    text = "\n".join(map(printable, lines))
     with writing("to stdout"):
         if stdout.isatty():
-            tqdm.write(printable(line), file=stdout)
+            tqdm.write(text, file=stdout)
         else:
-            print(printable(line), file=stdout, flush=True)
+            print(text, file=stdout, flush=True)
 
 
 def print_json(record: dict[str, Any]) -> None:

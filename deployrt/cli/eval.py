@@ -11,7 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from deployrt.cli.common import ExitCode, add_runtime_arguments, option_from, positive_int
+from deployrt.cli.common import (
+    ExitCode,
+    add_batch_argument,
+    add_runtime_arguments,
+    option_from,
+    positive_int,
+)
 from deployrt.cli.console import print_json, print_table, progress_bars
 from deployrt.cli.models import add_model_arguments, keywords_from, spec_from
 
@@ -37,21 +43,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-boxes", type=positive_int, metavar="N", help="the most boxes to keep in an image"
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
-    add_runtime_arguments(parser)
+    add_batch_argument(add_runtime_arguments(parser))
 
 
 def run(args: argparse.Namespace) -> int:
     from deployrt.jobs.evaluate import score_images
+    from deployrt.vision.job_option import option_for_job
     from deployrt.vision.loader import model_class, start_model
 
     option = option_from(args)
+    option.trt_option.requested_batch_size = args.batch_size
     # All that can be wrong with the inputs is found before a backend spends minutes starting.
     spec = spec_from(args, option)
     settings = spec.settings_for("score", max_boxes=args.max_boxes, **keywords_from(args))
     scorer = model_class(spec).scorer(spec, args.annotations)
     paths = scorer.images(args.images)
+    option = option_for_job(spec, option, len(paths))
     with start_model(replace(spec, settings=settings), option) as model, progress_bars() as bars:
-        evaluation = score_images(model, scorer, paths, settings, progress=bars)
+        evaluation = score_images(model, scorer, paths, settings, args.batch_size, bars)
         chosen = model.report.chosen
     used = {"model": args.model, "backend": chosen.backend, "precision": chosen.precision}
     (_print_json if args.json else _print_tables)(evaluation, used | scorer.describe(settings))

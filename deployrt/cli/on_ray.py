@@ -16,7 +16,7 @@ from deployrt.option import RuntimeOption
 
 if TYPE_CHECKING:
     from deployrt.jobs.plan import Plan
-    from deployrt.jobs.predict import Records
+    from deployrt.jobs.run import Records
 
 
 def check_ray_arguments(args: argparse.Namespace) -> None:

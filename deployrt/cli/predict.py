@@ -18,7 +18,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from deployrt.cli.common import ExitCode, add_runtime_arguments, option_from, positive_int
+from deployrt.cli.common import (
+    ExitCode,
+    add_batch_argument,
+    add_runtime_arguments,
+    option_from,
+    positive_int,
+)
 from deployrt.cli.console import progress_bars, say
 from deployrt.cli.models import add_model_arguments, keywords_from, spec_from
 from deployrt.cli.on_ray import check_ray_arguments, records_from_ray
@@ -30,7 +36,7 @@ from deployrt.option import RuntimeOption
 if TYPE_CHECKING:
     from deployrt.jobs.outputs import Outputs
     from deployrt.jobs.plan import Plan
-    from deployrt.jobs.predict import Totals
+    from deployrt.jobs.run import Totals
     from deployrt.vision.pipeline.spec import ModelSpec
 
 DEFAULT_OUTPUT = "predictions"
@@ -74,7 +80,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--resume", action="store_true", help="go on from where the lines in --json FILE end"
     )
 
-    add_runtime_arguments(parser)
+    add_batch_argument(add_runtime_arguments(parser))
     cluster = parser.add_argument_group("many workers")
     cluster.add_argument(
         "--ray",
@@ -87,12 +93,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from deployrt.jobs.predict import Run
+    from deployrt.jobs.run import Run
     from deployrt.jobs.sinks.counts import CountsSink
     from deployrt.results.names import class_name
+    from deployrt.vision.job_option import LONG_JOB, option_for_job
     from deployrt.vision.loader import start_model
 
     option = option_from(args)
+    option.trt_option.requested_batch_size = args.batch_size
     check_ray_arguments(args)
     spec, plan = _plan(args, option, _outputs(args))
     counts = None
@@ -106,10 +114,12 @@ def run(args: argparse.Namespace) -> int:
         on_ray = None if args.ray is None else partial(records_from_ray, args, option, plan)
         model = None
         if plan.videos_left or (plan.images_left and not on_ray):
-            model = start_model(replace(spec, settings=plan.settings), option)
+            length = plan.length(LONG_JOB, with_images=not on_ray)
+            suiting = option_for_job(spec, option, length)
+            model = start_model(replace(spec, settings=plan.settings), suiting)
             stack.enter_context(model)
         with stop_on_signal() as stop, progress_bars() as bars:
-            totals = Run(plan, model, bars, stop, on_ray).write(counts=counts)
+            totals = Run(plan, model, bars, stop, on_ray, args.batch_size).write(counts=counts)
     _sum_up(totals, plan)
     return ExitCode.OK
 

@@ -1,8 +1,8 @@
 from deployrt.jobs.evaluate import Evaluation as Evaluation
 from deployrt.jobs.evaluate import evaluate_model as evaluate_model
-from deployrt.jobs.predict import Totals as Totals
 from deployrt.jobs.predict import predict_all as predict_all
 from deployrt.jobs.progress import Progress as Progress
+from deployrt.jobs.run import Totals as Totals
 from deployrt.jobs.sinks import Sink as Sink
 from deployrt.jobs.verify import Verification as Verification
 from deployrt.jobs.verify import verify_backends as verify_backends

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -17,10 +17,12 @@ from deployrt.jobs.resume import Earlier
 from deployrt.jobs.selection import Selection, class_ids
 from deployrt.jobs.sinks import Sink
 from deployrt.jobs.sinks.coco import CocoFile, CocoIds, CocoStream
-from deployrt.jobs.sinks.copies import ImageCopies, VideoCopies
+from deployrt.jobs.sinks.copies import ImageCopies
 from deployrt.jobs.sinks.files import is_stream, writing
 from deployrt.jobs.sinks.json_lines import JsonLinesFile, JsonLinesStream
+from deployrt.jobs.sinks.video_copies import VideoCopies
 from deployrt.media.files import Source, find_sources, name_copies
+from deployrt.media.video import VideoReader
 from deployrt.vision.pipeline.spec import ModelSpec
 
 
@@ -73,6 +75,16 @@ class Plan:
             for paths in (self.images, self.videos)
         )
         outputs.check_writable()
+
+    def length(self, enough: int, with_images: bool = True) -> float:
+        """About how many pictures are left. Videos are opened only until there are ``enough``."""
+        length: float = len(self.images_left) if with_images else 0
+        for path in self.videos_left:
+            if length >= enough:
+                break
+            with suppress(InputError), closing(VideoReader(path)) as video:
+                length += video.likely_length
+        return length
 
     @property
     def save_copy(self) -> Callable[..., None] | None:

@@ -19,6 +19,8 @@ def printable(text: object, keep_lines: bool = False) -> str:
     if keep_lines:
         first, *rest = map(printable, str(text).split("\n"))
         return "\n".join([first, *(line if line[:1] == " " else f"  {line}" for line in rest)])
+    if str(text).isprintable():
+        return str(text)
     return "".join(_spelled(letter) if _steers(letter) else letter for letter in str(text))
 
 

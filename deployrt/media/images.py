@@ -15,11 +15,14 @@ import numpy as np
 from deployrt.errors import InputError
 from deployrt.media.arrays import MAX_PIXELS, MAX_SIDE, check_size, from_array
 from deployrt.media.decoding import decode, from_pillow, open_picture
+from deployrt.media.jpeg import JPEG_START, plain_jpeg
 
 __all__ = ["MAX_PIXELS", "MAX_SIDE", "encoded_size", "to_bgr"]
 
 PIPE_WAIT_SECONDS = 2.0  # For a writer to open a named pipe. It may then take as long as it likes.
 
+_SMALL_FILE_BYTES = 16 * 2**20  # A larger file is read only once its header is found sound.
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 _FORMS = "a BGR array, a file's path or bytes, an open binary file, or a PIL image"
 
 
@@ -38,7 +41,7 @@ def to_bgr(image: Any) -> np.ndarray:
     if isinstance(image, str | os.PathLike):
         return _from_path(os.fsdecode(image))
     if isinstance(image, bytes | bytearray | memoryview):
-        return decode(io.BytesIO(bytes(image)), "The image data")
+        return _from_bytes(bytes(image), "The image data")
     if isinstance(image, io.BufferedIOBase | io.RawIOBase):
         return decode(image, "The image file")  # type: ignore[arg-type]
     return _from_object(image)
@@ -89,9 +92,16 @@ def _content(file: Any) -> bytes:
     return bytes(content)
 
 
+def _from_bytes(data: bytes, name: str) -> np.ndarray:
+    pixels = plain_jpeg(data) if data.startswith(JPEG_START) else None
+    return decode(io.BytesIO(data), name) if pixels is None else pixels
+
+
 def _from_path(path: str) -> np.ndarray:
     name = path if len(path) <= 500 else f"{path[:60]}..."
     try:
+        if path.lower().endswith((".jpg", ".jpeg")) and (data := _small_file(path)):
+            return _from_bytes(data, name)
         with open(path, "rb", opener=_open_at_once) as file:
             if stat.S_ISFIFO(os.fstat(file.fileno()).st_mode):
                 _wait_for_writer(file, name)
@@ -102,6 +112,19 @@ def _from_path(path: str) -> np.ndarray:
         reason = getattr(error, "strerror", None) or error
         advice = " Download it first: URLs are not fetched." if "://" in path else ""
         raise InputError(f"Cannot read the image {name}: {reason}.{advice}") from error
+
+
+def _small_file(path: str) -> bytes | None:
+    """In four system calls where a file object makes ten, each of which gives up the GIL."""
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode) or status.st_size > _SMALL_FILE_BYTES:
+        return None
+    descriptor = os.open(path, _READ_FLAGS)
+    try:
+        data = os.read(descriptor, status.st_size + 1)
+    finally:
+        os.close(descriptor)
+    return data if len(data) == status.st_size else None
 
 
 def _open_at_once(path: str, flags: int) -> int:

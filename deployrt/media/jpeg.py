@@ -4,16 +4,75 @@ from __future__ import annotations
 
 import functools
 import re
+import struct
+from contextlib import suppress
 from types import ModuleType
 
 import numpy as np
 
 from deployrt.log import logger
+from deployrt.media.memory import decoding
+
+JPEG_START = b"\xff\xd8\xff"
 
 _LOST_DATA = re.compile("premature end of data|bad Huffman|instead of RST|Inconsistent progression")
 _STRAY_BYTES = re.compile(r"(\d+) extraneous bytes")
 _USUAL_STRAY_BYTES = 16  # Many webcams leave a few in sound frames.
 _END_MARKER = b"\xff\xd9"
+_SEGMENT, _FRAME = struct.Struct(">HH"), struct.Struct(">BHHB")
+_SCAN, _METADATA, _FRAMES = 0xFFDA, 0xFFE1, (0xFFC0, 0xFFC1, 0xFFC2)
+_HARMLESS = {0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, *range(0xFFE0, 0xFFF0)}  # Tables and comments.
+_PLAIN_PIXELS = 64_000_000  # Well within every limit.
+# By byte order: the orientation's tag, and its whole entry where that says upright.
+_UPRIGHT = {
+    b"II": (b"\x12\x01", b"\x12\x01\3\0\1\0\0\0\1\0"),
+    b"MM": (b"\x01\x12", b"\x01\x12\0\3\0\0\0\1\0\1"),
+}
+
+
+def plain_jpeg(data: bytes) -> np.ndarray | None:
+    """The pixels of a sound JPEG that needs no turning, without the time that Pillow takes over a
+    header while it holds the GIL. None for anything else, which the full way then looks into."""
+    library = _simplejpeg()
+    if library is None or (size := _plain_size(data)) is None:
+        return None
+    if decoding.before:
+        decoding.before(*size)
+    try:
+        return library.decode_jpeg(data, "BGR", strict=True)
+    except (ValueError, KeyError, MemoryError):
+        return None
+
+
+def _plain_size(data: bytes) -> tuple[int, int] | None:
+    """The height and width, if the header is well formed and has nothing that may turn it."""
+    place, size = len(JPEG_START) - 1, None
+    with suppress(struct.error):
+        while True:
+            marker, length = _SEGMENT.unpack_from(data, place)
+            if marker == _SCAN:
+                return size
+            if marker in _FRAMES and size is None:
+                bits, height, width, channels = _FRAME.unpack_from(data, place + 4)
+                if bits != 8 or channels not in (1, 3) or not 0 < height * width <= _PLAIN_PIXELS:
+                    return None
+                size = height, width
+            elif (
+                marker not in _HARMLESS
+                or length < 2
+                or (marker == _METADATA and _may_turn(data[place + 4 : place + 2 + length]))
+            ):
+                return None
+            place += 2 + length
+    return None
+
+
+def _may_turn(metadata: bytes) -> bool:
+    """Whether EXIF or XMP may hold another orientation than upright."""
+    if not metadata.startswith(b"Exif"):
+        return b"tiff:Orientation" in metadata
+    tag, upright = _UPRIGHT.get(metadata[6:8], (b"", b"?"))
+    return metadata.count(tag) != metadata.count(upright)
 
 
 def decode_jpeg(data: bytes, name: str) -> np.ndarray | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Generator, Iterator
 from functools import partial
@@ -15,6 +16,7 @@ from deployrt.errors import InputError
 from deployrt.extras import require
 from deployrt.log import logger
 from deployrt.media.arrays import MAX_PIXELS
+from deployrt.media.colours import reformatted
 from deployrt.media.items import Item, failed_item
 from deployrt.media.video_damage import ONE_FRAME_A_PACKET, Ledger
 
@@ -37,8 +39,9 @@ def open_container(path: Path) -> InputContainer:
 class VideoReader:
     """A video's frames, upright and each at its own size. Close it after use."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, at_once: int = 1) -> None:
+        """``at_once`` is the number of videos that share the cores."""
+        self.path, self._at_once = path, at_once
         self._errors = (require("av", None).FFmpegError, MemoryError)
         if not os.path.isfile(path):
             raise InputError(f"Cannot read the video {path}: it is not a regular file")
@@ -59,6 +62,12 @@ class VideoReader:
         if not rate or rate > _MAX_GUESSED_RATE:
             rate = self._stream.average_rate or _DEFAULT_RATE
         self._step = float(1 / rate)
+
+    @property
+    def likely_length(self) -> float:
+        """In frames. A recording that does not say is taken to be long."""
+        duration = self._container.duration
+        return self.length or (duration / 1e6 / self._step if duration else math.inf)
 
     def items(self) -> Generator[Item, None, None]:
         """Every frame that can be decoded, and then an error if some are lost or damaged."""
@@ -81,7 +90,8 @@ class VideoReader:
                 sizes.add((frame.width, frame.height))
             if held:
                 yield held
-            held = Item(source, partial(_pixels, frame), number, seconds, duration)
+            size = frame.height, frame.width
+            held = Item(source, partial(_pixels, frame), number, seconds, duration, size=size)
         if held is None:
             yield failed_item(source, InputError(f"{source} holds no frame that can be decoded"))
         elif damage := ledger.damage():
@@ -106,7 +116,9 @@ class VideoReader:
         codec.options = {"max_pixels": str(MAX_PIXELS)}  # For a size that changes later.
         if codec.name == "mjpeg":  # It would show what is left of a frame, and not mark it.
             codec.options["err_detect"] = "explode"
-        codec.thread_count = min(usable_cores(), MAX_CODEC_THREADS)
+        codec.thread_count = min(
+            max(2 * usable_cores() // self._at_once, 1), usable_cores(), MAX_CODEC_THREADS
+        )
         # Threads that take a frame each can lose an error, which only counting then shows.
         codec.thread_type = "AUTO" if codec.name in ONE_FRAME_A_PACKET else "SLICE"
         return stream
@@ -163,7 +175,7 @@ class _Clock:
 
 def _pixels(frame: VideoFrame) -> np.ndarray:
     try:
-        pixels = frame.to_ndarray(format="bgr24")
+        pixels = reformatted(frame, "bgr24").to_ndarray()
     except require("av", None).FFmpegError as error:
         raise InputError(f"A frame in {frame.format.name} cannot be converted: {error}") from error
     turns = round(frame.rotation / 90) % 4

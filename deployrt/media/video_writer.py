@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from deployrt.cores import usable_cores
 from deployrt.extras import require
+from deployrt.media.colours import reformatted
 from deployrt.media.video import MAX_CODEC_THREADS
 
 MAX_VIDEO_SIDE = 16_384  # The encoder's limit.
@@ -19,6 +20,22 @@ _TICK = Fraction(1, 90_000)  # Divides milliseconds, and the frames of 25, 30, 6
 _BT601 = 6  # The matrix that FFmpeg converts with. Unless told, players assume another for HD.
 # Without B-frames each packet is shown in the order stored, so any timestamps keep their length.
 _ENCODER_OPTIONS = {"preset": "veryfast", "crf": "21", "bf": "0"}
+
+
+class Converted(NamedTuple):
+    pixels: np.ndarray
+    frame: Any  # The same in the encoder's format.
+
+
+def converted(pixels: np.ndarray) -> Converted:
+    """The costly part of writing a frame, which any thread can do beforehand."""
+    even = pixels
+    if (odd_rows := pixels.shape[0] % 2) | (odd_columns := pixels.shape[1] % 2):
+        even = cv2.copyMakeBorder(pixels, 0, odd_rows, 0, odd_columns, cv2.BORDER_REPLICATE)
+    # A copy holds the GIL, but is padded, and FFmpeg reads rows in blocks of up to 32 pixels.
+    frames = require("av", None).VideoFrame
+    wrap = frames.from_ndarray if even.shape[1] % 32 else frames.from_numpy_buffer
+    return Converted(pixels, reformatted(wrap(np.ascontiguousarray(even), "bgr24"), "yuv420p"))
 
 
 class VideoWriter:
@@ -35,10 +52,12 @@ class VideoWriter:
         self._last_tick = -1
         self._lengths: dict[int, int] = {}  # Of the frames that the encoder still holds.
 
-    def write(self, pixels: np.ndarray, seconds: float, duration: float) -> None:
+    def write(self, picture: np.ndarray | Converted, seconds: float, duration: float) -> None:
+        pixels, frame = picture if isinstance(picture, Converted) else converted(picture)
         if self._stream is None:
             self._start(pixels.shape[0], pixels.shape[1], duration)
-        frame = self._av.VideoFrame.from_ndarray(self._fitted(pixels), "bgr24")
+        if pixels.shape[:2] != self._size:
+            frame = converted(self._fitted(pixels)).frame
         self._last_tick = max(round(seconds / _TICK), self._last_tick + 1)
         frame.pts, frame.time_base = self._last_tick, _TICK
         self._lengths[frame.pts] = max(round(duration / _TICK), 1)
@@ -65,16 +84,12 @@ class VideoWriter:
 
     def _fitted(self, pixels: np.ndarray) -> np.ndarray:
         height, width = self._size
-        if pixels.shape[:2] != self._size:
-            scale = min(height / pixels.shape[0], width / pixels.shape[1])
-            down, across = (max(round(side * scale), 1) for side in pixels.shape[:2])
-            top, left = (height - down) // 2, (width - across) // 2
-            canvas = np.zeros((height, width, 3), np.uint8)
-            canvas[top : top + down, left : left + across] = cv2.resize(pixels, (across, down))
-            pixels = canvas
-        if height % 2 or width % 2:
-            pixels = cv2.copyMakeBorder(pixels, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-        return pixels
+        scale = min(height / pixels.shape[0], width / pixels.shape[1])
+        down, across = (max(round(side * scale), 1) for side in pixels.shape[:2])
+        top, left = (height - down) // 2, (width - across) // 2
+        canvas = np.zeros((height, width, 3), np.uint8)
+        canvas[top : top + down, left : left + across] = cv2.resize(pixels, (across, down))
+        return canvas
 
     def _store(self, packets: list[Any]) -> None:
         for packet in packets:

@@ -14,6 +14,7 @@ from deployrt.errors import InputError
 from deployrt.results.agreement import Agreement, Tolerance
 from deployrt.results.base import Classes, Summary
 from deployrt.results.box_pairs import compare_rows
+from deployrt.results.box_rows import tidied, tidy_rows
 from deployrt.results.names import class_name, selected
 
 if TYPE_CHECKING:
@@ -117,13 +118,14 @@ class DetectionResult:
 
     def to_dict(self, tidy: bool = False) -> dict[str, Any]:
         """Plain values for JSON. ``tidy`` rounds them, puts the best first and adds counts."""
+        if tidy and vars(self).keys().isdisjoint(_COLUMNS):
+            return tidy_rows(self.names, **self._arrays)
         rows = zip(self.class_names, self.label_ids, self.scores, self.boxes, strict=True)
         found = [
             {"class": name, "label_id": label, "score": score, "box": box}
-            for name, label, score, box in (_tidied(rows) if tidy else rows)
+            for name, label, score, box in rows
         ]
-        counts = {"counts": Counter(row["class"] for row in found)} if tidy else {}
-        return {**counts, "detections": found}
+        return tidied(found) if tidy else {"detections": found}
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """``boxes``, ``scores`` and ``label_ids``, read-only."""
@@ -244,8 +246,3 @@ class DetectionResult:
         if len(set(lengths.values())) > 1:
             raise InputError(f"The result's lists differ in length: {lengths}")
         return len(self)
-
-
-def _tidied(rows: Iterator[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
-    for name, label, score, box in sorted(rows, key=lambda row: -row[2]):
-        yield name, label, round(score, 6), [round(value, 3) for value in box]

@@ -1,122 +1,83 @@
-"""Annotated copies of images and videos."""
+"""Annotated copies of images."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from deployrt.cache.files import staging_path
-from deployrt.extras import require
 from deployrt.jobs.selection import Selection
-from deployrt.jobs.sinks.files import discard, put_in_place, writing
+from deployrt.jobs.sinks.files import discard, writing
 from deployrt.log import logger
 from deployrt.media.items import image_item
-from deployrt.media.marks import MARK, marked
+from deployrt.media.marks import marked
 from deployrt.media.memory import is_out_of_memory
-from deployrt.media.video_writer import VideoWriter
 from deployrt.results.base import Result
 from deployrt.vision.record import Record
 
 
-@dataclass(frozen=True)
 class ImageCopies:
-    copies: Mapping[Path, Path]  # Each copy by its source, both absolute.
-
-    def prepare(self, record: Record) -> tuple[Path, bytes] | None:
-        if record.error or record.pixels is None or record.item.frame is not None:
-            return None
-        source = record.item.source
-        copy = self.copies[Path(source).absolute()]
-        try:
-            encoded, content = cv2.imencode(copy.suffix, record.result.plot(record.pixels))
-            if encoded:
-                return copy, marked(content.tobytes(), copy.suffix)
-            room = copy.suffix  # JPEG ends at 65,500 pixels a side.
-        except Exception as error:
-            if not is_out_of_memory(error):
-                raise
-            room = "the memory that is left"
-        logger.warning("%s is too large for %s, so it has no copy", source, room)
-        return None
-
-    def write(self, record: Record, prepared: tuple[Path, bytes] | None) -> None:
-        if prepared is None:
-            return
-        copy, content = prepared
-        staged = staging_path(copy)
-        try:
-            with writing(copy):  # With no fsync, which would take longer than the model.
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                staged.write_bytes(content)
-                os.replace(staged, copy)
-        except BaseException:
-            discard(staged)
-            raise
-
-    def close(self, complete: bool) -> None:
-        """Each copy is whole by itself."""
-
-    def save(self, selection: Selection, path: str, pixels: np.ndarray, result: Result) -> None:
-        """Both steps, for another process that has the pixels."""
-        record = Record(image_item(path), result=selection.apply(result), pixels=pixels)
-        self.write(record, self.prepare(record))
-
-
-class VideoCopies:
-    """A copy replaces an earlier one only if it reaches the end of a sound video."""
+    """``prepare`` writes each under a hidden name, so that ``write`` has only to rename it."""
 
     def __init__(self, copies: Mapping[Path, Path]) -> None:
-        self._copies = copies
-        self._writer: VideoWriter | None = None
-        self._copy = self._staged = Path()
+        self._copies = copies  # Each copy by its source, both absolute.
+        self._staged: set[Path] = set()
 
-    def prepare(self, record: Record) -> np.ndarray | None:
-        if record.error or record.pixels is None or record.item.frame is None:
+    def prepare(self, record: Record) -> tuple[Path, Path] | None:
+        if record.error or record.pixels is None or record.item.frame is not None:
             return None
-        return record.result.plot(record.pixels)
+        copy = self._copies[Path(record.item.source).absolute()]
+        if (content := _encoded(record, copy.suffix)) is None:
+            return None
+        self._staged.add(staged := staging_path(copy))
+        with writing(copy):  # With no fsync, which would take longer than the model.
+            try:
+                _write(staged, content)
+            except FileNotFoundError:
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                _write(staged, content)
+        return staged, copy
 
-    def write(self, record: Record, drawn: np.ndarray | None) -> None:
-        item = record.item
-        if drawn is None or item.frame == 0:
-            self._finish(complete=False)
-        if drawn is None:
-            return
-        if self._writer is None:
-            self._copy = self._copies[Path(item.source).absolute()]
-            self._staged = staging_path(self._copy)
-        with self._discarding_on_failure():
-            if self._writer is None:
-                self._copy.parent.mkdir(parents=True, exist_ok=True)
-                self._writer = VideoWriter(self._staged, MARK)
-            self._writer.write(drawn, item.seconds, item.duration)
-        if item.last:
-            self._finish(complete=True)
+    def write(self, record: Record, prepared: tuple[Path, Path] | None) -> None:
+        if prepared:
+            staged, copy = prepared
+            with writing(copy):
+                os.replace(staged, copy)
+            self._staged.remove(staged)
 
     def close(self, complete: bool) -> None:
-        self._finish(complete=False)
+        while self._staged:
+            discard(self._staged.pop())
 
-    def _finish(self, complete: bool) -> None:
-        writer, self._writer = self._writer, None
-        if writer:
-            with self._discarding_on_failure():
-                writer.close()
-                put_in_place(self._staged, self._copy, complete)
-
-    @contextmanager
-    def _discarding_on_failure(self) -> Iterator[None]:
+    def save(self, selection: Selection, path: str, pixels: np.ndarray, result: Result) -> None:
+        """Every step, for another process that has the pixels."""
+        record = Record(image_item(path), result=selection.apply(result), pixels=pixels)
         try:
-            with writing(self._copy, require("av", None).FFmpegError):
-                yield
-        except BaseException:
-            writer, self._writer = self._writer, None
-            with suppress(Exception):
-                if writer:
-                    writer.close()
-            discard(self._staged)
+            self.write(record, self.prepare(record))
+        finally:
+            self.close(complete=True)
+
+
+def _encoded(record: Record, suffix: str) -> bytes | None:
+    try:
+        encoded, content = cv2.imencode(suffix, record.result.plot(record.pixels))
+        if encoded:
+            return marked(content.tobytes(), suffix)
+        room = suffix  # JPEG ends at 65,500 pixels a side.
+    except Exception as error:
+        if not is_out_of_memory(error):
             raise
+        room = "the memory that is left"
+    logger.warning("%s is too large for %s, so it has no copy", record.item.source, room)
+    return None
+
+
+def _write(path: Path, content: bytes) -> None:
+    """Unbuffered, which saves two of six system calls, and the wait for the GIL after each."""
+    with open(path, "wb", buffering=0) as file:
+        while content:
+            content = content[file.write(content) :]

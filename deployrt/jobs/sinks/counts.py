@@ -6,19 +6,26 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from deployrt.jobs.resume import Recalled
+from deployrt.jobs.sinks import Gathering
 from deployrt.results.base import Summary
 from deployrt.vision.record import Record
 
 
-class CountsSink:
-    def __init__(self, say: Callable[[str], object], in_full: bool, wanted: Sequence[str]) -> None:
-        """``in_full`` lists each finding. Totals name the ``wanted`` classes even at zero."""
-        self._say, self._in_full, self._none = say, in_full, dict.fromkeys(wanted, 0)
+class CountsSink(Gathering):
+    def __init__(self, say: Callable[..., object], in_full: bool, wanted: Sequence[str]) -> None:
+        """``say`` takes lines. ``in_full`` lists each finding. Totals name the ``wanted`` classes
+        even at zero."""
+        self._say_all, self._in_full, self._none = say, in_full, dict.fromkeys(wanted, 0)
+        self._lines: list[str] = []
+        self._say = self._lines.append
         self._video: str | None = None  # None while the images are counted.
         self._pictures, self._sum, self._most = 0, Counter[str](), Counter[str]()
 
     def prepare(self, record: Record) -> Summary | None:
-        return None if record.error else record.result.summary()
+        if record.error:
+            return None
+        summary = record.result.summary()
+        return summary if self._in_full else Summary(summary.counts, ())
 
     def write(self, record: Record, summary: Summary | None) -> None:
         if summary is None:  # The log has it.
@@ -28,16 +35,23 @@ class CountsSink:
             self._sum_up()
             self._video = video
         self._pictures += 1
-        self._sum += summary.counts
+        self._sum.update(summary.counts)
         if video:
             self._most |= summary.counts
         elif not isinstance(record.result, Recalled):
             self._say(f"{record.item.source}: {_listed(summary.counts)}")
-            for line in summary.lines if self._in_full else ():
+            for line in summary.lines:
                 self._say(f"  {line}")
+
+    def flush(self) -> None:
+        lines = self._lines.copy()
+        self._lines.clear()
+        if lines:
+            self._say_all(*lines)
 
     def close(self, complete: bool) -> None:
         self._sum_up()
+        self.flush()
 
     def _sum_up(self) -> None:
         count, total, most = self._pictures, self._sum, self._most

@@ -1,12 +1,16 @@
-"""A line of JSON for each image, frame and problem, written at once."""
+"""A line of JSON for each image, frame and problem, written as soon as the job would wait."""
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
+import msgspec
+
 from deployrt.jobs.resume import Earlier, Recalled
+from deployrt.jobs.sinks import Gathering
 from deployrt.jobs.sinks.files import (
     discard,
     followed,
@@ -19,6 +23,8 @@ from deployrt.jobs.text import json_text
 from deployrt.vision.record import Record
 
 JSON_LINES_VERSION = 1
+
+_EXPONENT = re.compile(r"e[-+]?\d+[,\]}]")
 
 
 def json_line(record: Record, setup: str) -> str:
@@ -33,28 +39,45 @@ def json_line(record: Record, setup: str) -> str:
         fields |= record.result.to_dict(tidy=True) | record.extras | {"setup": setup}
         if item.last:
             fields["last"] = True
-    return f"{json_text(fields)}\n"
+    return f"{_quick_json(fields) or json_text(fields)}\n"
 
 
-class JsonLinesStream:
+def _quick_json(fields: dict[str, Any]) -> str | None:
+    """``json_text``'s very text in a fraction of its time, or None where the two might differ."""
+    try:
+        text = msgspec.json.format(msgspec.json.encode(fields), indent=0).decode("ascii")
+    except (TypeError, ValueError):
+        return None
+    # It spells tiny and huge numbers in another way, and NaN as null.
+    differs = "0.0000" in text or "null" in text or "\x7f" in text or _EXPONENT.search(text)
+    return None if differs else text
+
+
+class JsonLinesStream(Gathering):
     """To stdout, a pipe, or a file that the caller has opened."""
 
     def __init__(self, stream: TextIO, setup: str) -> None:
         self._stream, self._setup = stream, setup
+        self._lines: list[str] = []
 
     def prepare(self, record: Record) -> str:
         return json_line(record, self._setup)
 
     def write(self, record: Record, line: str) -> None:
-        with writing(getattr(self._stream, "name", "the JSON lines")):
-            self._stream.write(line)
-            self._stream.flush()
+        self._lines.append(line)
+
+    def flush(self) -> None:
+        lines, self._lines = self._lines, []
+        if lines:
+            with writing(getattr(self._stream, "name", "the JSON lines")):
+                self._stream.write("".join(lines))
+                self._stream.flush()
 
     def close(self, complete: bool) -> None:
-        """Every line is already written."""
+        self.flush()
 
 
-class JsonLinesFile:
+class JsonLinesFile(Gathering):
     """Never hidden, so that it can be followed, and resumed after a kill. While an earlier file
     has its name, it grows under another."""
 
@@ -66,7 +89,9 @@ class JsonLinesFile:
             self._growing.parent.mkdir(parents=True, exist_ok=True)
             earlier.drop_failures()
             self._file = self._growing.open("ab", buffering=0)
-        self._size = self._file.tell()
+        self._end = self._size = self._file.tell()  # The latter is that of its whole lines.
+        self._lines: list[bytes] = []
+        self._gathered_results = False
 
     def prepare(self, record: Record) -> bytes:
         if isinstance(record.result, Recalled) or self._earlier.has_line(record):
@@ -74,17 +99,32 @@ class JsonLinesFile:
         return json_line(record, self._setup).encode()
 
     def write(self, record: Record, line: bytes) -> None:
+        self._lines.append(line)
+        self._gathered_results |= not record.error
+
+    def flush(self) -> None:
+        lines, self._lines = b"".join(self._lines), []
         with writing(self._growing):
-            rest = line
-            while rest:
-                rest = rest[self._file.write(rest) :]
-        self._size += len(line)
-        self._has_results |= not record.error
+            while lines:
+                written = self._file.write(lines)
+                if whole := lines.rfind(b"\n", 0, written) + 1:
+                    self._size = self._end + whole
+                    self._has_results |= self._gathered_results
+                lines, self._end = lines[written:], self._end + written
 
     def close(self, complete: bool) -> None:
+        try:
+            self.flush()
+        except OSError:
+            complete = False
+            raise
+        finally:
+            self._finish(complete)
+
+    def _finish(self, complete: bool) -> None:
         with writing(self._path):
             with self._file, suppress(OSError):
-                if self._file.tell() > self._size:  # A full disk leaves half a line.
+                if self._end > self._size:  # A full disk leaves half a line.
                     self._file.truncate(self._size)
             if self._growing == self._path:
                 return
