@@ -28,7 +28,7 @@ def compare(session: Session, request: LoadRequest, candidate: Candidate, trial:
     # Paddle chooses kernels for the first shapes that it sees, and keeps them.
     samples = make_samples(session, request, trial, other_size=candidate.backend == Backend.PDINFER)
     verdict = _ask_judges(session, request, candidate, samples)
-    if verdict.problem and isinstance(session, Adjustable) and session.slow_down(verdict.problem):
+    if verdict.problem and isinstance(session, Adjustable) and session.slow_down():
         session.infer(trial)
         return replace(_ask_judges(session, request, candidate, samples), slowed=verdict.problem)
     return verdict

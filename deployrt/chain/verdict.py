@@ -39,8 +39,8 @@ class Adjustable(Protocol):
     def unoptimised(self) -> Session:
         """A twin on plain kernels. Close it before this session."""
 
-    def slow_down(self, problem: str) -> bool:
-        """Give up the faster kernels, with a warning. False if they are not in use."""
+    def slow_down(self) -> bool:
+        """Give up the faster kernels, and say so in ``detail``. False if they are not in use."""
 
 
 def verdict_on(
@@ -67,8 +67,9 @@ def verdict_on(
 def uphold(verdict: Verdict, session: Session, request: LoadRequest, candidate: Candidate) -> None:
     """Raises ``BackendError`` for a backend that was found wrong."""
     name = request.store.source.name
-    if verdict.slowed and isinstance(session, Adjustable):
-        session.slow_down(verdict.slowed)
+    if verdict.slowed and not verdict.problem and isinstance(session, Adjustable):
+        session.slow_down()
+        warn_once(f"{name} runs slower on {candidate.name}, {session.detail}: {verdict.slowed}")
     if not verdict.problem:
         logger.debug("%s on %s was compared with %s", name, candidate.name, verdict.judge or "none")
         return

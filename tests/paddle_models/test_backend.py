@@ -131,8 +131,9 @@ def test_values_that_go_wrong_at_a_second_size_turn_onednn_off(
     shutil.unpack_archive(shared / "zoo/paddle/pp_liteseg_small.tar.xz", tmp_path, "xztar")
     monkeypatch.setattr(faults, "_pools_uneven_bins", lambda operator, program: False)
     option = option_for("paddle", tmp_path / "pp_liteseg_small", cache_dir=tmp_path)
-    with deployrt.Runtime(option) as runtime:
-        assert "without oneDNN" in runtime.report.chosen.detail
+    for _ in ("compared", "remembered"):
+        with deployrt.Runtime(option) as runtime:
+            assert "without oneDNN" in runtime.report.chosen.detail
     assert "after a change of size or batch" in caplog.text
 
 

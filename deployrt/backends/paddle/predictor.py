@@ -21,6 +21,7 @@ from deployrt.log import warn_once
 
 _MOST_THREADS_BY_DEFAULT = 8
 _CACHED_SHAPES_BY_DEFAULT = 10
+_WITHOUT_ONEDNN = "without oneDNN, which failed on this model"
 _PLAIN = {"plain": True, "gpu": False, "onednn": False, "enable_memory_optimize": False}
 
 
@@ -78,13 +79,13 @@ class Predictor:
             if self._process is not None and self._process.alive:
                 self._process.call({"action": "drop", "twin": True}, {})
 
-    def leave_onednn(self, problem: str) -> bool:
+    def leave_onednn(self) -> bool:
         """False if it is not in use."""
         with self.lock:
             if not self._settings["onednn"]:
                 return False
             self._load(self._settings | {"onednn": False})
-            self._left_onednn(problem)
+            self._settings["onednn"], self.detail = False, _WITHOUT_ONEDNN
         return True
 
     def stop(self) -> None:
@@ -110,7 +111,11 @@ class Predictor:
             if isinstance(error, BackendError):
                 raise self._explained(error) from None
             raise
-        self._left_onednn(str(onednn_failure))
+        self._settings["onednn"], self.detail = False, _WITHOUT_ONEDNN
+        warn_once(
+            f"{self._source.name} runs on Paddle Inference without oneDNN, which is slower. "
+            f"With it: {onednn_failure}"
+        )
         return results
 
     def _explained(self, error: BackendError) -> BackendError:
@@ -118,13 +123,6 @@ class Predictor:
             return error
         cure = f"{self._version_gap} Or use OpenVINO or ONNX Runtime, which need no Paddle."
         return BackendError(error.reason, cure)
-
-    def _left_onednn(self, problem: str) -> None:
-        self._settings["onednn"], self.detail = False, "without oneDNN, which failed on this model"
-        warn_once(
-            f"{self._source.name} runs on Paddle Inference without oneDNN, which is slower. "
-            f"With it: {problem}"
-        )
 
     def _attempt(self, feeds: Arrays | None, settings: dict[str, Any]) -> dict[str, np.ndarray]:
         if self._process is None or not self._process.alive:

@@ -65,8 +65,8 @@ class PaddleSession(Session):
         """It shares this session's process, as a new one takes seconds to start."""
         return _PlainTwin(self._predictor)
 
-    def slow_down(self, problem: str) -> bool:
-        changed = self._predictor.leave_onednn(problem)
+    def slow_down(self) -> bool:
+        changed = self._predictor.leave_onednn()
         self.detail = self._predictor.detail
         return changed
 
