@@ -10,7 +10,6 @@ A second one exits at once.
 from __future__ import annotations
 
 import argparse
-import gc
 import ipaddress
 import os
 import re
@@ -90,7 +89,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     require("uvicorn", "serve")
     from deployrt.serving.app import check_names, create_app
-    from deployrt.serving.running import http_server
+    from deployrt.serving.running import http_server, tune_memory
 
     sources = _sources_by_name(args.model)
     check_names(sources)
@@ -119,7 +118,7 @@ def run(args: argparse.Namespace) -> int:
         with _stopping_on_signals(server):
             listener.listen(server.config.backlog)
             _announce(listener, models)
-            gc.freeze()  # Or each full collection would stop all requests to walk the libraries.
+            tune_memory()
             server.run([listener])
             _close_or_exit(loaded)
     return ExitCode.OK

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 
+import numpy as np
 import uvicorn
 from fastapi import Request
 from fastapi.exception_handlers import http_exception_handler
@@ -12,7 +14,19 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from deployrt.serving.app import Endpoint, ModelServer
-from deployrt.serving.connections import http_protocol
+from deployrt.serving.quick import quick_protocol
+
+_YOUNG_OBJECTS = 20_000  # A long answer alone makes more than Python's usual limit.
+_KEPT_BLOCK_BYTES = 24 << 20
+
+
+def tune_memory() -> None:
+    """For a process that has loaded its models, and from now on only serves."""
+    gc.freeze()  # Or each full collection would stop all requests to walk the libraries.
+    gc.set_threshold(_YOUNG_OBJECTS)
+    # Once glibc has freed a block this large it keeps smaller ones for reuse. Otherwise bodies and
+    # images go back to the kernel and are faulted in again, partly under the GIL.
+    np.empty(_KEPT_BLOCK_BYTES, np.uint8)
 
 
 def http_server(app: ASGIApp, shutdown_seconds: int, access_log: bool) -> uvicorn.Server:
@@ -35,9 +49,10 @@ def http_server(app: ASGIApp, shutdown_seconds: int, access_log: bool) -> uvicor
 
     config = uvicorn.Config(
         answer,
-        http=http_protocol(),
+        http=quick_protocol(),
         ws="none",
         access_log=access_log,
+        proxy_headers=access_log,  # Only the log reads a client's address.
         log_level="info" if access_log else "warning",
         timeout_graceful_shutdown=shutdown_seconds,
     )

@@ -3,7 +3,7 @@ import threading
 
 import cv2
 import pytest
-from support.serving import serving
+from support.serving import running, serving
 from support.tiny_models import blotches, tiny_detector
 
 import deployrt
@@ -45,9 +45,13 @@ def picture():
 
 @pytest.fixture(params=["httptools and uvloop", "h11 and asyncio"])
 def serve(request, monkeypatch):
-    """Serves models on each of the two stacks that uvicorn may find installed."""
+    """Serves models on each of the two stacks that uvicorn may find installed: on the first as
+    the command does, and on the second as a program would."""
     pytest.importorskip("httptools")
     pytest.importorskip("uvloop")
+    from deployrt.serving.running import http_server
+
+    monkeypatch.setattr("uvicorn.Config.configure_logging", lambda config: None)
     parser, _, loop = request.param.split()
     if parser == "h11":
         monkeypatch.setitem(sys.modules, "uvicorn.protocols.http.httptools_impl", None)
@@ -56,7 +60,9 @@ def serve(request, monkeypatch):
 
     def serve(models, **limits):
         app = deployrt.serving.create_app({"m": models}, deployrt.serving.ServerLimits(**limits))
-        return serving(app, http=http, loop=loop)
+        if parser == "h11":
+            return serving(app, http=http, loop=loop)
+        return running(http_server(app, 20, access_log=False))
 
     return serve
 

@@ -1,6 +1,7 @@
 """Clients that stall, leave or arrive all at once, on both of uvicorn's stacks."""
 
 import json
+import re
 import select
 from contextlib import ExitStack, suppress
 
@@ -179,6 +180,26 @@ def test_offer_of_http2_keeps_its_body(serve, tiny, picture):
         header = upload_header(len(picture))[:-2] + b"Connection: Upgrade\r\nUpgrade: h2c\r\n\r\n"
         with connect(client, header + picture) as in_one_piece:
             assert status_from(in_one_piece) == 200
+
+
+def test_answers_are_the_same_on_either_stack(serve, tiny, picture, opened):
+    expected = {"model": "m", "width": 80, "height": 48, **tiny.predict(picture).to_dict()}
+    with serve(tiny) as client:
+        for path in ("/predict", "/v1/models/m/predict"):
+            for sent in ({"content": picture}, {"files": {"image": picture}}):
+                assert client.post(path, **sent).json() == expected
+        for _ in range(2):  # Only good queries are remembered.
+            refused = client.post("/predict?conf_threshold=2", content=picture)
+            assert refused.json()["detail"][0]["loc"] == ["conf_threshold"]
+        assert client.post("/v1/models/other/predict", content=picture).status_code == 404
+        assert client.get("/predict").status_code == 405
+
+        request = upload_header(len(picture)) + picture
+        last = request.replace(b"Host", b"Connection: close\r\nHost", 1)
+        with opened(client, request + upload_header(3) + b"bad" + last).makefile("rb") as answers:
+            statuses = re.findall(rb"HTTP/1.1 (\d+)", text := answers.read())
+        assert statuses == [b"200", b"400", b"200"]
+        assert json.loads(text.rpartition(b"\r\n\r\n")[2]) == expected
 
 
 def test_plain_uvicorn_says_why_the_body_is_lost(tiny, picture):

@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,8 +11,10 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import cv2
 import pytest
 from support.serving import client_for, free_port, server_process, wait_until
+from support.tiny_models import blotches
 
 from deployrt.cli import main
 
@@ -26,26 +29,28 @@ def refuses(port):
 
 @pytest.mark.parametrize(("stop", "replicas"), [(signal.SIGTERM, 2), (signal.SIGINT, 1)])
 def test_serves_on_loopback_and_finishes_accepted_requests(
-    shared, picodet, photos, tmp_path, stop, replicas
+    tiny_path, tiny, picture, tmp_path, stop, replicas
 ):
-    folder, log = shared / "models/picodet_s_trained", tmp_path / "log"
+    folder, log = tmp_path / "shop", tmp_path / "log"
+    folder.mkdir()
+    shutil.copy(tiny_path, folder)
     command = [sys.executable, "-m", "deployrt", "serve", "--port", "0", "--replicas", replicas]
     command += ["--model", folder, "--model", f"second={folder}"]
     with server_process(command, log, "Serving at") as process:
         url, port = re.search(r"(http://127\.0\.0\.1:(\d+))", log.read_text()).groups()
         unfinished = http.client.HTTPConnection("127.0.0.1", int(port), timeout=120)
         with client_for(url) as client, closing(unfinished):
-            assert client.get("/health").json()["models"] == ["picodet_s_trained", "second"]
+            assert client.get("/health").json()["models"] == ["shop", "second"]
             assert client.get("/v1/models").json()["models"][1]["replicas"] == replicas
-            length = {"Content-Length": str(len(photos[1]))}
-            unfinished.request("POST", "/v1/models/second/predict", photos[1][:100], length)
+            length = {"Content-Length": str(len(picture))}
+            unfinished.request("POST", "/v1/models/second/predict", picture[:100], length)
             wait_until(lambda: "deployrt_queue_length 1.0" in client.get("/metrics").text)
 
             process.send_signal(stop)
             wait_until(lambda: refuses(int(port)))
-            unfinished.send(photos[1][100:])
+            unfinished.send(picture[100:])
             found = json.load(unfinished.getresponse())["detections"]
-        assert [one["box"] for one in found] == picodet.predict(photos[1]).boxes
+        assert [one["box"] for one in found] == tiny.predict(picture).boxes != []
         assert process.wait(120) == 0
     assert "Traceback" not in log.read_text()
 
@@ -90,8 +95,10 @@ def test_examples_talk_to_each_other(shared, tmp_path, monkeypatch):
     assert labels == [0, 0, 0, 5]  # Three people and the bus.
 
 
-def test_load_test_runs(shared):
-    command = [sys.executable, ROOT / "benchmarks/serving.py", "--images", shared / "images"]
-    command += ["--model", shared / "models/picodet_s_trained", "--rounds", "1", "--requests", "16"]
+def test_load_test_runs(tiny_path, tmp_path):
+    for seed in range(4):
+        cv2.imwrite(str(tmp_path / f"{seed}.jpg"), blotches(seed=seed))
+    command = [sys.executable, ROOT / "benchmarks/serving.py", "--images", tmp_path]
+    command += ["--model", tiny_path, "--rounds", "1", "--requests", "16"]
     summary = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
     assert (summary["requests"], summary["failed"], summary["wrong"]) == (16, 0, 0)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from support.classifiers import tiny_classifier
 from support.serving import payload, serving
@@ -68,6 +69,19 @@ def test_misspelt_or_misplaced_threshold_is_refused(client, picture):
 def test_replaced_predict_answers_uploads_too(client, tiny, picture):
     found = client.post("/v1/models/own/predict", content=picture).json()["detections"]
     assert {one["label_id"] for one in found} == {0} != set(tiny.predict(picture).label_ids)
+
+
+def test_replaced_batch_predict_answers_while_it_is_there(client, tiny, picture, monkeypatch):
+    expected, edited = tiny.predict(picture).to_dict()["detections"], tiny.predict(picture)[0]
+    edited.scores = [np.float64(0.25)]
+    with monkeypatch.context() as patch:
+        patch.setattr(type(tiny), "batch_predict", lambda model, images: [edited])
+        (found,) = client.post("/predict", content=picture).json()["detections"]
+        assert found["score"] == 0.25
+        edited.scores = [float("nan")]  # It must not pass for a null.
+        alone = {"Connection": "close"}
+        assert client.post("/predict", content=picture, headers=alone).status_code == 500
+    assert client.post("/predict", content=picture).json()["detections"] == expected
 
 
 def test_backend_is_reported_afresh(client, tiny, monkeypatch):

@@ -45,12 +45,15 @@ def client_for(url):
     return httpx.Client(base_url=url, timeout=120, trust_env=False, verify=False)
 
 
-@contextmanager
 def serving(app, **config):
     """Run an application under real uvicorn, and give a client for it."""
     import uvicorn
 
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, **config))
+    return running(uvicorn.Server(uvicorn.Config(app, log_config=None, **config)))
+
+
+@contextmanager
+def running(server):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],))
