@@ -29,6 +29,7 @@ from deployrt.cli.console import progress_bars, say
 from deployrt.cli.models import add_model_arguments, keywords_from, spec_from
 from deployrt.cli.on_ray import check_ray_arguments, records_from_ray
 from deployrt.cli.signals import stop_on_signal
+from deployrt.cli.tuning import tuned_for_jobs
 from deployrt.errors import InputError, OptionError
 from deployrt.log import logger
 from deployrt.option import RuntimeOption
@@ -96,7 +97,7 @@ def run(args: argparse.Namespace) -> int:
     from deployrt.jobs.run import Run
     from deployrt.jobs.sinks.counts import CountsSink
     from deployrt.results.names import class_name
-    from deployrt.vision.job_option import LONG_JOB, option_for_job
+    from deployrt.vision.job_option import option_for_job
     from deployrt.vision.loader import start_model
 
     option = option_from(args)
@@ -114,11 +115,10 @@ def run(args: argparse.Namespace) -> int:
         on_ray = None if args.ray is None else partial(records_from_ray, args, option, plan)
         model = None
         if plan.videos_left or (plan.images_left and not on_ray):
-            length = plan.length(LONG_JOB, with_images=not on_ray)
-            suiting = option_for_job(spec, option, length)
+            suiting = option_for_job(spec, option, plan.length(with_images=not on_ray))
             model = start_model(replace(spec, settings=plan.settings), suiting)
             stack.enter_context(model)
-        with stop_on_signal() as stop, progress_bars() as bars:
+        with stop_on_signal() as stop, progress_bars() as bars, tuned_for_jobs():
             totals = Run(plan, model, bars, stop, on_ray, args.batch_size).write(counts=counts)
     _sum_up(totals, plan)
     return ExitCode.OK

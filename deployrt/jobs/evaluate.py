@@ -14,6 +14,7 @@ from typing import Any
 from deployrt.errors import OptionError
 from deployrt.jobs.progress import OnProgress, Progress, reported
 from deployrt.media.items import image_item
+from deployrt.vision.job_option import LONG_JOB
 from deployrt.vision.model import Model
 from deployrt.vision.pipeline.decoder import Use
 from deployrt.vision.runner import Runner
@@ -65,8 +66,9 @@ def score_images(
     progress: OnProgress | None = None,
 ) -> Evaluation:
     times = [time.perf_counter()]
+    prepare_lanes = model.warm_up if len(paths) >= LONG_JOB else None
     with (
-        Runner([model], max_batch=batch_size) as runner,
+        Runner([model], max_batch=batch_size, warm_up=prepare_lanes) as runner,
         closing(runner.map(map(image_item, paths), settings)) as records,
     ):
         for record in reported(records, Progress("", "image", 0, len(paths)), progress):

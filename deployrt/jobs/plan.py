@@ -23,6 +23,7 @@ from deployrt.jobs.sinks.json_lines import JsonLinesFile, JsonLinesStream
 from deployrt.jobs.sinks.video_copies import VideoCopies
 from deployrt.media.files import Source, find_sources, name_copies
 from deployrt.media.video import VideoReader
+from deployrt.vision.job_option import LONG_JOB
 from deployrt.vision.pipeline.spec import ModelSpec
 
 
@@ -76,11 +77,11 @@ class Plan:
         )
         outputs.check_writable()
 
-    def length(self, enough: int, with_images: bool = True) -> float:
-        """About how many pictures are left. Videos are opened only until there are ``enough``."""
+    def length(self, with_images: bool = True) -> float:
+        """About how many pictures are left. Videos are opened only until the job is long."""
         length: float = len(self.images_left) if with_images else 0
         for path in self.videos_left:
-            if length >= enough:
+            if length >= LONG_JOB:
                 break
             with suppress(InputError), closing(VideoReader(path)) as video:
                 length += video.likely_length

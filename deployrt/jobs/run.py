@@ -26,6 +26,7 @@ from deployrt.log import logger
 from deployrt.media.items import Item, failed_item, image_item
 from deployrt.media.video import VideoReader
 from deployrt.vision.flow import Wishes
+from deployrt.vision.job_option import LONG_JOB
 from deployrt.vision.model import Model
 from deployrt.vision.record import Record
 from deployrt.vision.runner import Runner
@@ -61,7 +62,13 @@ class Run:
         self._plan, self._model, self._progress = plan, model, progress
         self._stop, self._run_elsewhere = stop or Event(), run_elsewhere
         self._batch_size = batch_size
-        self._runner = Runner([model] if model else [], max_batch=batch_size)
+        is_batched = model is not None and model.max_batch > 1
+        is_long = is_batched and plan.length(with_images=not run_elsewhere) >= LONG_JOB
+        self._runner = Runner(
+            [model] if model else [],
+            max_batch=batch_size,
+            warm_up=model.warm_up if model and is_long else None,
+        )
         self._ours: list[Sink[Any]] = []
         self._theirs: Sequence[Sink[Any]] = ()
         self._gathering: list[Gathering] = []

@@ -1,17 +1,20 @@
-"""Detections as a JSON line holds them: counted, rounded, and the best first."""
+"""Detections as plain rows. A JSON line's are tidy: counted, rounded, and the best first."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from deployrt.results.names import class_name
 
+T = TypeVar("T")
+
 _SCORE_DIGITS, _BOX_DIGITS = 6, 3
+_SCORE_SCALE, _BOX_SCALE = np.array(10.0**_SCORE_DIGITS), np.array(10.0**_BOX_DIGITS)
 
 
 def tidied(rows: list[dict[str, Any]]) -> dict[str, Any]:
@@ -23,29 +26,45 @@ def tidied(rows: list[dict[str, Any]]) -> dict[str, Any]:
     return _counted(rows)
 
 
+def plain_rows(
+    names: Sequence[str], boxes: np.ndarray, scores: np.ndarray, label_ids: np.ndarray
+) -> dict[str, Any]:
+    """From a model's arrays, as they are."""
+    return {"detections": _rows(names, label_ids.tolist(), scores.tolist(), boxes.tolist())}
+
+
 def tidy_rows(
     names: Sequence[str], boxes: np.ndarray, scores: np.ndarray, label_ids: np.ndarray
 ) -> dict[str, Any]:
-    """The same from a model's arrays, with no call of ``round`` for each number."""
-    labels = label_ids.tolist()
-    if not labels:
+    """What ``tidied`` gives, with no call of ``round`` for each number."""
+    if not len(scores):
         return _counted([])
-    named = {label: class_name(names, label) for label in set(labels)}
-    columns = labels, _rounded(scores, _SCORE_DIGITS), _rounded(boxes, _BOX_DIGITS)
-    rows = [
-        {"class": named[label], "label_id": label, "score": score, "box": box}
-        for label, score, box in zip(*columns, strict=True)
+    columns = _rounded(scores, _SCORE_SCALE), _rounded(boxes, _BOX_SCALE)
+    return _counted(best_first(_rows(names, label_ids.tolist(), *columns), scores.tolist()))
+
+
+def best_first(rows: list[T], scores: list[float]) -> list[T]:
+    """Not by argsort, which gives up the GIL however short the array."""
+    return [rows[row] for row in sorted(range(len(rows)), key=scores.__getitem__, reverse=True)]
+
+
+def names_of(names: Sequence[str], labels: list[int]) -> Iterator[str]:
+    return map({label: class_name(names, label) for label in set(labels)}.__getitem__, labels)
+
+
+def _rows(
+    names: Sequence[str], labels: list[int], scores: list[float], boxes: list[Any]
+) -> list[dict[str, Any]]:
+    rows = zip(names_of(names, labels), labels, scores, boxes, strict=True)
+    return [
+        {"class": name, "label_id": label, "score": score, "box": box}
+        for name, label, score, box in rows
     ]
-    # Not argsort, which gives up the GIL however short the array.
-    order = sorted(range(len(rows)), key=scores.tolist().__getitem__, reverse=True)
-    return _counted([rows[row] for row in order])
 
 
-def _rounded(values: np.ndarray, digits: int) -> list[Any]:
+def _rounded(values: np.ndarray, scale: np.ndarray) -> list[Any]:
     """As ``round`` gives them, since a float32 times a million is exact in float64."""
-    scaled = values.astype(np.float64)
-    scaled *= 10.0**digits
-    return (np.rint(scaled) / 10.0**digits).tolist()
+    return (np.rint(values.astype(np.float64) * scale) / scale).tolist()
 
 
 def _counted(rows: list[dict[str, Any]]) -> dict[str, Any]:

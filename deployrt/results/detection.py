@@ -14,7 +14,7 @@ from deployrt.errors import InputError
 from deployrt.results.agreement import Agreement, Tolerance
 from deployrt.results.base import Classes, Summary
 from deployrt.results.box_pairs import compare_rows
-from deployrt.results.box_rows import tidied, tidy_rows
+from deployrt.results.box_rows import best_first, names_of, plain_rows, tidied, tidy_rows
 from deployrt.results.names import class_name, selected
 
 if TYPE_CHECKING:
@@ -118,8 +118,8 @@ class DetectionResult:
 
     def to_dict(self, tidy: bool = False) -> dict[str, Any]:
         """Plain values for JSON. ``tidy`` rounds them, puts the best first and adds counts."""
-        if tidy and vars(self).keys().isdisjoint(_COLUMNS):
-            return tidy_rows(self.names, **self._arrays)
+        if vars(self).keys().isdisjoint(_COLUMNS):
+            return (tidy_rows if tidy else plain_rows)(self.names, **self._arrays)
         rows = zip(self.class_names, self.label_ids, self.scores, self.boxes, strict=True)
         found = [
             {"class": name, "label_id": label, "score": score, "box": box}
@@ -136,8 +136,8 @@ class DetectionResult:
             for row in self.to_dict(tidy=True)["detections"]:
                 yield f"{row['score']:.2f}  {row['class']}  {[round(one) for one in row['box']]}"
 
-        labels = self.label_ids_array[np.argsort(-self.scores_array, kind="stable")].tolist()
-        return Summary(Counter(class_name(self.names, label) for label in labels), lines())
+        labels = best_first(self.label_ids_array.tolist(), self.scores_array.tolist())
+        return Summary(Counter(names_of(self.names, labels)), lines())
 
     def plot(self, image: Any) -> np.ndarray:
         """A BGR copy of the image with the boxes, in lines and text that grow with the image."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import colorsys
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import cv2
@@ -18,6 +19,7 @@ from deployrt.results.names import class_name
 MAX_NAME_LENGTH = 48  # A longer class name is cut in the picture.
 MAX_FONT_SIZE = 50.0
 
+_LARGEST_KEPT_FONT = 1.25  # That of a 1080p frame. Larger captions would fill the memory.
 _GOLDEN_TURN = 0.381966  # Of the colour wheel; it keeps neighbouring ids far apart.
 _FAR = 2**24  # Coordinates are clipped to this, which OpenCV can still draw.
 
@@ -61,18 +63,20 @@ def draw_boxes(
     pen: Pen,
 ) -> None:
     """``outlines`` are [K, 4, 2] corners in turn. There is a mask for each, or there are none."""
-    captions = []
-    for row in np.argsort(scores, kind="stable"):  # The best end up on top.
-        if not np.isfinite(outlines[row]).all():
-            continue
-        corners, label = np.rint(outlines[row].clip(-_FAR, _FAR)).astype(np.int32), int(labels[row])
+    order = np.argsort(scores, kind="stable")  # The best end up on top.
+    order = order[np.isfinite(outlines).all(axis=(1, 2))[order]]
+    corners = np.rint(outlines[order].clip(-_FAR, _FAR)).astype(np.int32)
+    classes = labels[order].tolist()
+    for row, label, outline in zip(order.tolist(), classes, corners, strict=True):
         if masks:
-            _tint(canvas, masks[row], corners, _colour(label))
-        cv2.polylines(canvas, [corners], True, _colour(label), pen.line_size)
-        captions.append((label, scores[row], corners))
-    for label, score, corners in captions if pen.font_size else ():
-        ink = _caption(names, label, score, pen)
-        _put_caption(canvas, ink, corners, _colour(label), pen.font_color)
+            _tint(canvas, masks[row], outline, _colour(label))
+        cv2.polylines(canvas, [outline], True, _colour(label), pen.line_size)
+    if pen.font_size:
+        columns = scores[order], corners.min(axis=1), corners.max(axis=1).min(axis=1)
+        for label, score, start, end in zip(classes, *(x.tolist() for x in columns), strict=True):
+            caption = _caption(names, label, score, pen)
+            if end >= 0:
+                _put_caption(canvas, caption, *start)
 
 
 def draw_list(
@@ -83,16 +87,33 @@ def draw_list(
     for label, score in zip(labels.tolist(), scores.tolist(), strict=True):
         if top >= len(canvas):
             return
-        ink = _caption(names, label, score, pen)
-        _write(canvas, ink, top, 0, _colour(label), pen.font_color)
-        top += len(ink)
+        caption = _caption(names, label, score, pen)
+        _paste(canvas, caption, top, 0)
+        top += len(caption)
 
 
 def _caption(names: Sequence[str], label: int, score: float, pen: Pen) -> np.ndarray:
     text = f"{_legible(names, label)} {score:.2f}"
-    return lettering.render(text, pen.font_size, pen.font_thickness)
+    letter = _kept if text.isascii() and pen.font_size <= _LARGEST_KEPT_FONT else _lettered
+    return letter(text, label, pen.font_size, pen.font_thickness, tuple(pen.font_color))
 
 
+def _lettered(
+    text: str, label: int, font_size: float, thickness: int, colour: tuple[float, ...]
+) -> np.ndarray:
+    """BGR pixels: the text on its class's colour."""
+    return _shades(label, colour).take(lettering.render(text, font_size, thickness), axis=0)
+
+
+_kept = lru_cache(maxsize=1024)(_lettered)  # A job draws the same few over and over.
+
+
+@lru_cache(maxsize=1024)
+def _shades(label: int, colour: tuple[float, ...]) -> np.ndarray:
+    return np.linspace(_colour(label), colour, 256).round().astype(np.uint8)
+
+
+@lru_cache(maxsize=1024)
 def _colour(label: int) -> Colour:
     """A colour for each class, dark enough for white text."""
     hue = (0.6 + label * _GOLDEN_TURN) % 1
@@ -101,7 +122,9 @@ def _colour(label: int) -> Colour:
 
 
 def _legible(names: Sequence[str], label: int) -> str:
-    name = "".join(c if c.isprintable() else " " for c in class_name(names, label))
+    name = class_name(names, label)
+    if not name.isprintable():
+        name = "".join(c if c.isprintable() else " " for c in name)
     if len(name) > MAX_NAME_LENGTH:
         name = f"{name[: MAX_NAME_LENGTH - 3]}..."
     if lettering.can_draw(name):
@@ -113,25 +136,18 @@ def _legible(names: Sequence[str], label: int) -> str:
     return f"class {label}"
 
 
-def _put_caption(
-    canvas: np.ndarray, ink: np.ndarray, corners: np.ndarray, paper: Colour, pen: Sequence[float]
-) -> None:
+def _put_caption(canvas: np.ndarray, caption: np.ndarray, left: int, top: int) -> None:
     """Above the box where there is room, and moved as needed to stay inside the image."""
     height, width = canvas.shape[:2]
-    left, top = corners.min(axis=0).tolist()
-    if left >= width or top >= height or corners.max(axis=0).min() < 0:
+    if left >= width or top >= height:
         return
-    top = max(min(top - len(ink) if top >= len(ink) else top, height - len(ink)), 0)
-    left = max(min(left, width - ink.shape[1]), 0)
-    _write(canvas, ink, top, left, paper, pen)
+    top = max(min(top - len(caption) if top >= len(caption) else top, height - len(caption)), 0)
+    _paste(canvas, caption, top, max(min(left, width - caption.shape[1]), 0))
 
 
-def _write(
-    canvas: np.ndarray, ink: np.ndarray, top: int, left: int, paper: Colour, pen: Sequence[float]
-) -> None:
-    area = canvas[top : top + len(ink), left : left + ink.shape[1]]
-    shades = np.linspace(paper, pen, 256).round().astype(np.uint8)
-    area[:] = shades[ink[: area.shape[0], : area.shape[1]]]
+def _paste(canvas: np.ndarray, caption: np.ndarray, top: int, left: int) -> None:
+    area = canvas[top : top + len(caption), left : left + caption.shape[1]]
+    area[:] = caption[: area.shape[0], : area.shape[1]]
 
 
 def _tint(canvas: np.ndarray, mask: Any, corners: np.ndarray, colour: Colour) -> None:

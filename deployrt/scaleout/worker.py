@@ -14,12 +14,14 @@ import numpy as np
 from deployrt.errors import DeployRTError, InputError
 from deployrt.extras import require
 from deployrt.log import logger
-from deployrt.media.images import to_bgr
+from deployrt.media.items import image_item
 from deployrt.option import RuntimeOption
 from deployrt.results.base import Result
 from deployrt.scaleout.attempts import MAX_ATTEMPTS
+from deployrt.vision.flow import Wishes
 from deployrt.vision.loader import load
 from deployrt.vision.pipeline.decoder import Use
+from deployrt.vision.runner import Runner
 
 Annotate = Callable[[str, np.ndarray, Any], object]  # The last is the task's own result.
 Size = tuple[int, int]
@@ -66,6 +68,7 @@ class Worker:
         try:
             self._model = load(job.model, job.option, **job.load_keywords)
             self._settings = self._model.settings_for(job.use, **job.keywords)
+            self._runner = Runner([self._model])
         except DeployRTError as error:
             self._problem = error
 
@@ -85,14 +88,15 @@ class Worker:
     def _predict(self, path: str) -> tuple[Result | Exception, Size | None]:
         if self._problem:
             return self._problem, None
+        annotate, wishes = self._job.annotate, Wishes(keep_pixels=True)
         try:
-            image = to_bgr(path)
-            batch = [self._model.accept(image)]
-            (result,) = self._model.run_many([batch], self._settings, borrow=True)
-            if self._job.annotate:
-                self._job.annotate(path, image, result)
+            (record,) = self._runner.map([image_item(path)], self._settings, wishes)
+            if record.error:
+                return record.error, None
+            if annotate and record.pixels is not None:
+                annotate(path, record.pixels, record.result)
         except (DeployRTError, OSError) as error:
             return error, None
         except MemoryError:
             return InputError(f"There is not enough memory for {path}"), None
-        return result, (image.shape[0], image.shape[1])
+        return record.result, record.size

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, Protocol
 
 from deployrt.cores import usable_cores
@@ -56,11 +56,12 @@ class Runner:
         budget: PixelBudget | None = None,
         loaders: Workers | None = None,
         may_run: Callable[[Any], bool] | None = None,
+        warm_up: Callable[[Hashable, Picture | None], object] | None = None,
     ) -> None:
         """Runners may share ``budget`` and ``loaders``. ``may_run`` keeps work from a replica:
-        it is asked under a lock, and again after ``wake``."""
+        it is asked under a lock, and again after ``wake``. ``warm_up`` gets the first picture."""
         self._seats = [_Seat(replica) for replica in replicas]
-        self._max_batch, self._may_run = max_batch, may_run
+        self._max_batch, self._may_run, self._warm_up = max_batch, may_run, warm_up
         self._loaders = loaders or Workers(decoding_threads(), "deployrt-decode")
         self._preparers = Workers(self._loaders.size, "deployrt-prepare")
         # In the order of the stages, since each gives work to the next.
@@ -88,6 +89,8 @@ class Runner:
         self, items: Iterable[Item], settings: Hashable, wishes: Wishes | None = None
     ) -> Generator[list[Record], None, None]:
         """The records of ``map``, as many at a time as are ready."""
+        if wishes and wishes.prepare:
+            self._preparers.start()
         flow = Flow(settings, wishes or Wishes(), self._budget, self._preparers)
         return flow.groups(items, self._start, self._ahead)
 
@@ -142,6 +145,8 @@ class Runner:
         self.close()
 
     def _start(self, tasks: Sequence[Task]) -> None:
+        for seat in self._seats:
+            seat.thread.start()
         self._loaders.put(self._load, tasks)
 
     def _load(self, tasks: Sequence[Task]) -> None:
@@ -190,11 +195,20 @@ class Runner:
     def _run(self, seat: _Seat, first: list[Task]) -> None:
         def batches() -> Iterator[list[Any]]:
             batch = first
-            while batch:
-                yield [task.picture for task in batch]
+            while True:
+                owed = len(seat.held)
+                yield [task.picture for task in batch]  # An empty one asks for the oldest results.
+                if not batch and len(seat.held) == owed:
+                    return
                 with self._lock:
                     batch = self._take(seat, first)
+                if not batch and (not seat.held or isinstance(first[0], Request)):
+                    return
 
+        warm_up, self._warm_up = self._warm_up, None
+        if warm_up:
+            with suppress(Exception):  # It only saves time. A real fault shows in the run.
+                warm_up(first[0].settings, first[0].picture)
         try:
             for result in seat.replica.run_many(batches(), first[0].settings, True):
                 seat.held.popleft().succeed(result)

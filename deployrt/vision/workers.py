@@ -40,6 +40,11 @@ class Workers:
             self._start_one()
         self._calls.put((function, argument))
 
+    def start(self) -> None:
+        """Start the first thread here, where a failure to do so can be raised."""
+        if not self._threads:
+            self._start_one()
+
     def close(self) -> None:
         """Wait for the calls that were put."""
         self._end()

@@ -1,0 +1,23 @@
+"""Settings of the whole process that suit a long job. Only a command may choose them."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_SWITCH_SECONDS = 0.001  # The longest that the model's thread waits for one that writes.
+_YOUNG_OBJECTS = 20_000  # A group's rows come and go without a collection.
+
+
+@contextmanager
+def tuned_for_jobs() -> Iterator[None]:
+    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(_YOUNG_OBJECTS)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+        gc.set_threshold(*thresholds)

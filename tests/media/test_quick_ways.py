@@ -1,0 +1,60 @@
+"""The ways that spare the GIL give exactly what the full ways give."""
+
+import io
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from deployrt.jobs.sinks.json_lines import json_line
+from deployrt.jobs.text import json_text
+from deployrt.media.decoding import decode
+from deployrt.media.images import to_bgr
+from deployrt.media.items import image_item
+from deployrt.media.jpeg import plain_jpeg
+from deployrt.results.detection import DetectionResult
+from deployrt.vision.record import Record
+
+RANDOM = np.random.default_rng(0)
+
+
+def exif(orientation, order):
+    tags = Image.Exif()
+    tags.endian, tags[0x0112] = order, orientation
+    return {"exif": tags.tobytes()}
+
+
+@pytest.mark.parametrize(
+    ("mode", "options", "is_plain"),
+    [
+        *(("RGB", {}, True), ("L", {}, True), ("RGB", {"progressive": True}, True)),
+        *(("RGB", exif(turn, order), turn == 1) for turn in (1, 3, 6) for order in "<>"),
+        ("RGB", {"xmp": b'<x tiff:Orientation="6"/>'}, False),
+        ("CMYK", {}, False),
+    ],
+)
+def test_a_jpeg_gives_the_same_pixels_either_way(tmp_path, mode, options, is_plain):
+    pytest.importorskip("simplejpeg")
+    picture = Image.fromarray(RANDOM.integers(0, 256, (24, 40, 3), np.uint8)).convert(mode)
+    picture.save(path := tmp_path / "photo.jpg", **options)
+    data = path.read_bytes()
+    assert (plain_jpeg(data) is not None) == is_plain
+    for given in (path, data):
+        np.testing.assert_array_equal(to_bgr(given), decode(io.BytesIO(data), "photo"))
+    assert all(plain_jpeg(data[:length]) is None for length in range(3, len(data) - 2, 7))
+
+
+@pytest.mark.parametrize("source", ["a.jpg", 'c:\\"1e5,\n\x01.jpg', "é.jpg", "\x7f", "\udcff"])
+@pytest.mark.parametrize("odd", [0.0625, -0.0004, 1e-5, 2e-6, 1e-4, 3e16, 1e30, np.inf])
+def test_a_json_line_has_the_standard_librarys_text(source, odd):
+    boxes, scores = RANDOM.random((200, 4), np.float32) * 900, RANDOM.random(200, np.float32)
+    scores = np.maximum(scores, np.float32(0.01))
+    boxes[0, 3], scores[1], scores[5:9] = odd, odd, scores[4]
+    arrays = boxes, scores, RANDOM.integers(0, 3, 200, np.int32)
+    result, as_lists = (DetectionResult.from_arrays(*arrays, ("bus", "car")) for _ in range(2))
+    assert as_lists.boxes  # From now on its rows are rounded one by one.
+    assert json.dumps(result.to_dict()) == json.dumps(as_lists.to_dict())
+    fields = {"version": 1, "source": source, "height": 3, "width": 4}
+    expected = json_text(fields | as_lists.to_dict(tidy=True) | {"setup": "12e45678"})
+    assert json_line(Record(image_item(source), (3, 4), result), "12e45678") == f"{expected}\n"
