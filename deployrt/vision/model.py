@@ -84,9 +84,9 @@ class Model(ABC, Generic[R_co]):
 
     @abstractmethod
     def stages(
-        self, picture: Picture, settings: Hashable, repeat: int = 1
+        self, picture: Picture, settings: Hashable, repeat: int = 1, batch: int = 1
     ) -> AbstractContextManager[Stages]:
-        """A frame's steps by name, to be timed apart."""
+        """A frame's steps by name, to be timed apart, in a ``batch`` of copies."""
 
     @classmethod
     @abstractmethod

@@ -98,9 +98,9 @@ class NetworkModel(FastDeployMethods, Model[R]):
         self._pipeline.warm_up(settings, picture)
 
     def stages(
-        self, picture: Picture, settings: Hashable, repeat: int = 1
+        self, picture: Picture, settings: Hashable, repeat: int = 1, batch: int = 1
     ) -> AbstractContextManager[Stages]:
-        return self._pipeline.stages(picture, settings, repeat)
+        return self._pipeline.stages([picture] * batch, settings, repeat)
 
     @property
     def preprocessing(self) -> Preprocessing:

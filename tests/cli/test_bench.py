@@ -2,7 +2,10 @@ import json
 import subprocess
 import sys
 
-from support.tiny_models import tiny_detector
+import cv2
+import pytest
+from support.tiny_models import blotches, tiny_detector
+from support.videos import moving, record
 
 
 def bench(*words):
@@ -27,3 +30,20 @@ def test_the_table_and_the_exit_codes(tmp_path):
     assert header.split()[:3] == ["backend", "median", "p99"] and row.startswith("openvino FP32")
     assert bench(model, "--device", "gpu:99").returncode == 5
     assert bench(tmp_path / "missing.onnx").returncode == 4
+
+
+def test_jobs_are_timed_beside_their_floors(tmp_path):
+    model, folder = tiny_detector(tmp_path / "m.onnx"), tmp_path / "photos"
+    folder.mkdir()
+    for seed in range(3):
+        cv2.imwrite(str(folder / f"{seed}.jpg"), blotches(seed=seed))
+    (folder / "broken.jpg").write_bytes(b"not a photo")
+    record(tmp_path / "clip.mp4", moving(4))
+    sources = ("--source", folder, "--source", tmp_path / "clip.mp4")
+    done = bench(model, *sources, "--backend", "openvino", "--json")
+    assert done.returncode == 0, done.stderr
+    (row,) = json.loads(done.stdout)["backends"]
+    assert [(job["pictures"], job["failed"]) for job in row["jobs"]] == [(3, 1), (4, 0)]
+    for job in row["jobs"]:
+        floor = min(row["network_per_second"], job["decoder_per_second"])
+        assert job["of_floor"] == pytest.approx(job["per_second"] / floor)

@@ -43,7 +43,7 @@ class Pipeline(ABC, Generic[R]):
 
     @abstractmethod
     def stages(
-        self, picture: Picture, settings: Hashable, repeat: int = 1
+        self, batch: Sequence[Picture], settings: Hashable, repeat: int
     ) -> AbstractContextManager[Stages]:
         """A frame's steps by name, to be timed apart. "network" is the floor for the whole frame.
 

@@ -169,8 +169,7 @@ class DevicePipeline(Pipeline[R]):
         return True
 
     @contextmanager
-    def stages(self, picture: Picture, settings: Hashable, repeat: int = 1) -> Iterator[Stages]:
-        batch = [picture]
+    def stages(self, batch: Sequence[Picture], settings: Hashable, repeat: int) -> Iterator[Stages]:
         with self.network.guard, self.driver:
             self.run(batch, settings)
             lane = self.lanes.reuse(self.lanes.idle[-1].key)  # The one that just ran.

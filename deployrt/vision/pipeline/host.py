@@ -71,8 +71,8 @@ class HostPipeline(Pipeline[R]):
         return [decoder.decode(arrays, index, one, settings) for index, one in enumerate(batch)]
 
     @contextmanager
-    def stages(self, picture: Picture, settings: Hashable, repeat: int = 1) -> Iterator[Stages]:
-        batch = self.filled([picture])
+    def stages(self, batch: Sequence[Picture], settings: Hashable, repeat: int) -> Iterator[Stages]:
+        batch = self.filled(batch)
         with self.network.guard:
             feeds = {name: array.copy("K") for name, array in self.preprocess(batch).items()}
             outputs = {name: array.copy() for name, array in self.network.run(feeds).items()}
