@@ -222,7 +222,9 @@ class Run:
         """What remains to be written of a later video's frame, once its copy has it."""
         if record.prepared is None:
             self._prepare(record)
-        return [
-            sink.encode(record, part) if isinstance(sink, VideoCopies) else part
-            for sink, part in zip(self._ours, record.prepared, strict=True)
-        ]
+        parts = record.prepared
+        for place, sink in enumerate(self._ours):
+            if isinstance(sink, VideoCopies):
+                sink.encode(record, parts[place])
+                parts[place] = None
+        return parts
