@@ -42,6 +42,17 @@ def raw(kind, slot="X", extra=None, **attributes):
     return case(build, formats=("pdmodel",))
 
 
+def through_int8(p, x):
+    block, ranges = p.static.default_main_program().current_block(), weight(p, 1)
+    others = {"Scale": ranges, "ZeroPoint": p.zeros([1])}
+    for kind in ("quantize_linear", "dequantize_linear"):
+        out = block.create_var(dtype=x.dtype)
+        attributes = {"quant_axis": -1, "bit_length": 8, "is_test": True}
+        block.append_op(type=kind, inputs={"X": x, **others}, outputs={"Y": out}, attrs=attributes)
+        x = out
+    return x
+
+
 def weight(p, *shape):
     return p.static.create_parameter(
         shape, "float32", default_initializer=p.nn.initializer.Uniform(0.1, 1)
@@ -128,6 +139,7 @@ OPERATORS = {
     "matmul": case(lambda p, x: [p.matmul(x, weight(p, 11)), p.matmul(x, x, True, False)]),
     "matmul_turned": case(lambda p, x: p.matmul(x, weight(p, 5, 11), transpose_y=True)),
     "matmul_old": raw("matmul", extra={"Y": (5, 11)}, transpose_Y=True, alpha=0.5),
+    "int8": case(through_int8, formats=("pdmodel",)),
     "reduce": case(lambda p, x: [x.mean([2, 3], True), x.sum(-1), x.max(1), x.min([1, -1], True)]),
     "reduce_all": case(lambda p, x: x - x.mean() + x.sum(keepdim=True)),
     "conv": case(conv(6, 4, 3, 2, stride=(2, 1), padding=(1, 2), dilation=(1, 2))),

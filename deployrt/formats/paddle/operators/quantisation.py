@@ -12,7 +12,7 @@ _LEAST_RANGE = 1e-12  # A filter of zeros has the range 0, and backends refuse a
 
 
 @converts("quantize_linear", "dequantize_linear", outputs="Y")
-def linear(graph: GraphBuilder, op: Call) -> Tensor:
+def quantise_or_back(graph: GraphBuilder, op: Call) -> Tensor:
     """Paddle's scale is the range that 127 stands for, and it ignores the zero point."""
     x, ranges, axis = op["X"], op["Scale"].constant, op.get("quant_axis", 1)
     if op.get("only_observer", False):
