@@ -15,8 +15,6 @@ from deployrt.errors import ModelError, OptionError
 from deployrt.ops.image import values
 from deployrt.ops.image.preprocessing import Preprocessing
 
-CONFIG_NAMES = ("infer_cfg.yml", "infer_cfg.yaml", "inference.yml", "inference.yaml")
-
 # PaddleDetection's name for each step, and ours.
 _STEP_NAMES = {
     "Resize": "Resize",

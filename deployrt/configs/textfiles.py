@@ -11,6 +11,9 @@ import yaml
 
 from deployrt.errors import ModelError
 
+# A PaddleDetection or PaddleX export's settings.
+CONFIG_NAMES = ("infer_cfg.yml", "infer_cfg.yaml", "inference.yml", "inference.yaml")
+
 MAX_BYTES = 8 * 2**20  # 21,000 class names take under 1 MB.
 MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 250_000  # With every alias written out.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
-from deployrt.configs.infer_cfg import CONFIG_NAMES
+from deployrt.configs.textfiles import CONFIG_NAMES
 from deployrt.errors import ModelError
 from deployrt.formats.detr.config import CONFIG, PROCESSOR, WEIGHTS, read_json
 from deployrt.formats.foreign import refuse_foreign_among

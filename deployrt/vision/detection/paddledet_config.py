@@ -6,8 +6,9 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from deployrt.configs.infer_cfg import CONFIG_NAMES, InferConfig, read_infer_cfg
+from deployrt.configs.infer_cfg import InferConfig, read_infer_cfg
 from deployrt.configs.labels import Labels, given_labels
+from deployrt.configs.textfiles import CONFIG_NAMES
 from deployrt.errors import ModelError, OptionError
 from deployrt.formats.source import NetworkInfo
 from deployrt.log import warn_once

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from deployrt.configs.infer_cfg import CONFIG_NAMES, InferConfig
+from deployrt.configs.infer_cfg import InferConfig
+from deployrt.configs.textfiles import CONFIG_NAMES
 from deployrt.errors import ModelError
 from deployrt.formats.source import NetworkInfo
 from deployrt.tensors import TensorSpec
