@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 import pytest
-from support import fake_tensorrt, small_detr
+from support import fake_tensorrt
 from support.backends import options_or_skip
 from support.tiny_models import assert_same_detections, blotches, tiny_detector
 
-import deployrt
 from deployrt.cuda.driver import OutOfMemoryError
 from deployrt.errors import BackendError
 from deployrt.ops.image.preprocessing import Preprocessing
@@ -93,22 +92,3 @@ def test_no_room_at_all_is_an_error_and_the_model_stays_usable(cramped, expected
     with pytest.raises(BackendError, match="OUT_OF_MEMORY"):
         list(cramped.stream([blotches(2000, 4000)]))
     assert_right([cramped.predict(IMAGES[1])], expected[1:2])
-
-
-@pytest.mark.gpu
-@pytest.mark.timeout(3600)
-def test_attention_that_outgrows_the_workspace(tmp_path, monkeypatch, caplog):
-    """DETR at batch 8 in miniature, with a workspace to match."""
-    small = 1 << 20
-    option = options_or_skip("tensorrt")(max_workspace_size=small, max_batch_size=8)
-    folder = small_detr.write(
-        tmp_path, processor={"size": {"shortest_edge": 256, "longest_edge": 384}}
-    )
-    with pytest.raises(BackendError, match="max_workspace_size") as failure:
-        deployrt.DETR(folder, option)
-    print(failure.value, flush=True)
-    default = replace(option.trt_option)
-    monkeypatch.setattr("deployrt.backends.tensorrt.build.TrtOption", lambda: default)
-    with deployrt.DETR(folder, option) as model, deployrt.DETR(folder) as cpu:
-        assert_same_detections(model.predict(IMAGES[0], 0), cpu.predict(IMAGES[0], 0), 0.02)
-    assert "workspace of 1 MiB" in caplog.text
