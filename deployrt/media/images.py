@@ -13,11 +13,11 @@ from typing import IO, Any
 import numpy as np
 
 from deployrt.errors import InputError
-from deployrt.media.arrays import MAX_PIXELS, MAX_SIDE, check_size, from_array
-from deployrt.media.decoding import decode, from_pillow, open_picture
+from deployrt.media.arrays import MAX_PIXELS, MAX_SIDE, from_array
+from deployrt.media.decoding import decode, from_pillow
 from deployrt.media.jpeg import JPEG_START, plain_jpeg
 
-__all__ = ["MAX_PIXELS", "MAX_SIDE", "encoded_size", "to_bgr"]
+__all__ = ["MAX_PIXELS", "MAX_SIDE", "to_bgr"]
 
 PIPE_WAIT_SECONDS = 2.0  # For a writer to open a named pipe. It may then take as long as it likes.
 
@@ -45,13 +45,6 @@ def to_bgr(image: Any) -> np.ndarray:
     if isinstance(image, io.BufferedIOBase | io.RawIOBase):
         return decode(image, "The image file")  # type: ignore[arg-type]
     return _from_object(image)
-
-
-def encoded_size(data: bytes) -> tuple[int, int]:
-    """The height and width that an encoded image's header gives, before any EXIF rotation."""
-    with open_picture(io.BytesIO(data), "The image data") as picture:
-        check_size(picture.height, picture.width, "The image data")
-        return picture.height, picture.width
 
 
 def _from_object(image: Any) -> np.ndarray:

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from support.capped import run_capped
 
 from deployrt.errors import InputError
-from deployrt.media.images import MAX_PIXELS, MAX_SIDE, encoded_size, to_bgr
+from deployrt.media.images import MAX_PIXELS, MAX_SIDE, to_bgr
 
 NOISE = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
 BGR = cv2.resize(NOISE, (64, 48), interpolation=cv2.INTER_CUBIC)
@@ -143,7 +143,7 @@ def test_anything_that_numpy_can_view():
 def test_extreme_sizes(size):
     data = saved(Image.new("L", size[::-1], 200), "JPEG")
     pixels = to_bgr(data)
-    assert pixels.shape == (*size, 3) and encoded_size(data) == size
+    assert pixels.shape == (*size, 3)
     assert pixels[-1, -1].tolist() == [200] * 3
 
 
