@@ -87,12 +87,12 @@ def test_any_failure_closes_the_files(model, earlier, here, error):
     def fail():
         raise error
 
-    sink = After(40, fail)
+    sink, threads = After(40, fail), set(threading.enumerate())
     with pytest.raises(error):
         predict_all(model, "in", sinks=[sink], **ALL)
     assert_all_whole()
     assert not sink.complete and tree(here / "out").items() >= earlier.items()
-    assert not [one for one in threading.enumerate() if one.name.startswith("deployrt-decode")]
+    assert not [one for one in set(threading.enumerate()) - threads if "deployrt" in one.name]
 
 
 def test_inputs_that_all_fail_replace_nothing(model, earlier, here):
