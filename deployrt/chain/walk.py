@@ -68,7 +68,7 @@ def _announce(name: str, failed: list[Attempt], chosen: Attempt, option: Runtime
     elif failed:
         message = f"{start}, not on {failed[0].backend}:{_listed(failed)}"
         if _is_as_asked(failed, chosen, option):
-            logger.info(message)
+            logger.debug(message)
         else:
             warn_once(message)
     logger.info("%s runs on %s", name, chosen)

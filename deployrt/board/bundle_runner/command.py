@@ -24,6 +24,8 @@ def main() -> int:
     log.setLevel(logging.DEBUG if args.verbose else logging.INFO)
     # Python would hear Ctrl-C only once a build has ended. Every write is safe to interrupt.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if hasattr(signal, "SIGPIPE"):  # So that "| head" ends it without a traceback.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         _run(args)
     except BundleError as error:
