@@ -28,8 +28,9 @@ def load(source):
     return paddle.load(LoadRequest(ModelStore(source), deployrt.RuntimeOption()), gpu=False)
 
 
-def test_a_session_from_load_to_close(exported, capfd):
+def test_a_session_from_load_to_close(exported, capfd, monkeypatch):
     """One test, because each start of Paddle takes seconds."""
+    monkeypatch.delitem(sys.modules, "paddle", raising=False)  # Other tests import it themselves.
     folder, feeds, _ = exported("beside_another_output", "json")
     first = load(PaddleSource(folder))
     expected = first.infer(feeds)
