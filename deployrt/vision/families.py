@@ -2,52 +2,26 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
 
 from deployrt.errors import ModelError, OptionError
 from deployrt.vision import refusals
-from deployrt.vision.classification import paddleclas
-from deployrt.vision.classification import yolo as yolo_cls
+from deployrt.vision.classification import families as classification
 from deployrt.vision.clues import Clues, Evidence
-from deployrt.vision.detection import detr, paddledet, yolo
-from deployrt.vision.network_model import NetworkModel
-from deployrt.vision.pipeline.spec import ModelSpec
-
-
-class Family(NamedTuple):
-    name: str
-    model: type[NetworkModel[Any]] | None  # None for what is only refused by name.
-    recognise: Callable[[Clues], Evidence | None]
-    describe: Callable[..., ModelSpec]  # (clues, option, **keywords)
-
-    @property
-    def keywords(self) -> list[str]:
-        parameters = inspect.signature(self.describe).parameters.values()
-        return [one.name for one in parameters if one.kind is one.KEYWORD_ONLY]
-
-
-def _sibling(module: Any, model: type[NetworkModel[Any]]) -> Family:
-    """A row of a module that serves several families, and takes the name first."""
-    name = model.__name__
-    return Family(name, model, partial(module.recognise, name), partial(module.describe, name))
-
+from deployrt.vision.detection import paddle_families, torch_families, yolo, yolo_families
+from deployrt.vision.family import Family
+from deployrt.vision.keypointdetection import families as keypointdetection
+from deployrt.vision.ocr import families as ocr
+from deployrt.vision.segmentation import families as segmentation
 
 FAMILIES = (
-    _sibling(paddledet, paddledet.PPYOLOE),
-    _sibling(paddledet, paddledet.PPYOLO),
-    _sibling(paddledet, paddledet.YOLOv3),
-    _sibling(paddledet, paddledet.PicoDet),
-    _sibling(paddledet, paddledet.PaddleDetectionModel),
-    _sibling(yolo, yolo.YOLOv5),
-    _sibling(yolo, yolo.YOLOv8),
-    Family("DETR", detr.DETR, detr.recognise, detr.describe),
-    Family(
-        "PaddleClasModel", paddleclas.PaddleClasModel, paddleclas.recognise, paddleclas.describe
-    ),
-    Family("YOLOv8Cls", yolo_cls.YOLOv8Cls, yolo_cls.recognise, yolo_cls.describe),
+    *paddle_families.FAMILIES,
+    *yolo_families.FAMILIES,
+    *torch_families.FAMILIES,
+    *classification.FAMILIES,
+    *segmentation.FAMILIES,
+    *keypointdetection.FAMILIES,
+    *ocr.FAMILIES,
     Family("a model that deployrt lacks", None, refusals.recognise, refusals.describe),
     Family("an unknown network", None, yolo.recognise_nothing, partial(yolo.describe, None)),
 )
@@ -77,6 +51,7 @@ def choose(clues: Clues, task: str | None = None) -> tuple[Family, Evidence]:
     claims = [(row, evidence) for row in FAMILIES if (evidence := row.recognise(clues))]
     top = max(evidence.rank for _, evidence in claims)
     best = [claim for claim in claims if claim[1].rank == top]
+    best = [claim for claim in best if claim[0].model] or best
     best = [claim for claim in best if _serves(claim[0], task)] or best
     if len(best) > 1:
         readings = "; or ".join(f"{row.name}, as {evidence.reason}" for row, evidence in best)
