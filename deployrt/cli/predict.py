@@ -59,6 +59,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="keep only these classes, by name or id: person,car",
     )
 
+    frames = parser.add_argument_group("which frames of a video run")
+    frames.add_argument("--stride", type=positive_int, default=1, metavar="N", help="every Nth")
+    frames.add_argument("--start", metavar="TIME", help="from this time: 90, 1:30 or 0:01:30")
+    frames.add_argument("--end", metavar="TIME", help="until before this time")
+
     output = parser.add_argument_group("what is written")
     copies = output.add_mutually_exclusive_group()
     copies.add_argument(
@@ -141,7 +146,9 @@ def _plan(
     from deployrt.hub.sample import PHOTO_CREDIT, sample_photo
     from deployrt.jobs.outputs import model_files
     from deployrt.jobs.plan import Plan, find
+    from deployrt.media.sampling import Sampling
 
+    sampling = Sampling.of(args.stride, args.start, args.end)
     settings_files = map(Path, filter(None, [args.labels, args.model_config_file]))
     outputs.protect([*model_files(Path(args.model).expanduser()), *settings_files])
     spec, words, classes = None, args.sources, args.classes
@@ -153,7 +160,7 @@ def _plan(
         logger.info("No source was given, so this is the bundled photo (%s)", PHOTO_CREDIT)
     found = find(words or [sample_photo()], outputs)
     spec = spec or spec_from(args, option)
-    return spec, Plan(spec, found, outputs, classes, keywords_from(args))
+    return spec, Plan(spec, found, outputs, classes, keywords_from(args), sampling)
 
 
 def _is_source(word: str, labels: Sequence[str]) -> bool:

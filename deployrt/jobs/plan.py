@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TextIO
 
 from deployrt.cache import make_key
 from deployrt.configs.annotations import read_annotations
-from deployrt.errors import InputError
+from deployrt.errors import InputError, OptionError
 from deployrt.jobs.outputs import Outputs, model_files
 from deployrt.jobs.resume import Earlier
 from deployrt.jobs.selection import Selection, class_ids
@@ -22,6 +22,7 @@ from deployrt.jobs.sinks.files import is_stream, writing
 from deployrt.jobs.sinks.json_lines import JsonLinesFile, JsonLinesStream
 from deployrt.jobs.sinks.video_copies import VideoCopies
 from deployrt.media.files import Source, find_sources, name_copies
+from deployrt.media.sampling import EVERY_FRAME, Sampling
 from deployrt.media.video import VideoReader
 from deployrt.vision.job_option import LONG_JOB
 from deployrt.vision.pipeline.spec import ModelSpec
@@ -48,10 +49,13 @@ class Plan:
         outputs: Outputs,
         classes: Iterable[str | int] | None,
         keywords: Mapping[str, Any],
+        sampling: Sampling = EVERY_FRAME,
     ) -> None:
-        self.outputs, self.problems = outputs, found.problems
+        self.outputs, self.problems, self.sampling = outputs, found.problems, sampling
         self.images = [source.path for source in found.sources if not source.is_video]
         self.videos = [source.path for source in found.sources if source.is_video]
+        if sampling != EVERY_FRAME and not self.videos:
+            raise OptionError("--stride, --start and --end choose frames, and no source is a video")
         self.settings = spec.settings_for("show", **keywords)
         wanted = None if classes is None else class_ids(classes, spec.labels)
         self.selection = Selection(spec.labels, wanted)
@@ -67,7 +71,7 @@ class Plan:
 
         stores = [part.store.key for part in spec.parts]
         facts = (stores, repr(self.settings), spec.labels, wanted and sorted(wanted))
-        self._setup = make_key(*facts)[:8]
+        self._setup = make_key(*facts, *[repr(sampling)] * (sampling != EVERY_FRAME))[:8]
         self.earlier = Earlier()
         if outputs.resume and isinstance(outputs.json_lines, Path):
             self.earlier = Earlier.read(outputs.json_lines, self._setup, files)
@@ -83,7 +87,7 @@ class Plan:
         for path in self.videos_left:
             if length >= LONG_JOB:
                 break
-            with suppress(InputError), closing(VideoReader(path)) as video:
+            with suppress(InputError), closing(VideoReader(path, 1, self.sampling)) as video:
                 length += video.likely_length
         return length
 

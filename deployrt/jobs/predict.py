@@ -14,6 +14,7 @@ from deployrt.jobs.plan import Plan, find
 from deployrt.jobs.progress import OnProgress
 from deployrt.jobs.run import Run, Totals
 from deployrt.jobs.sinks import Sink
+from deployrt.media.sampling import Sampling
 from deployrt.vision.model import Model
 
 PathLike = str | os.PathLike[str]
@@ -33,6 +34,9 @@ def predict_all(
     progress: OnProgress | None = None,
     stop: Event | None = None,
     batch_size: int | None = None,
+    stride: int = 1,
+    start: float | str | None = None,
+    end: float | str | None = None,
     **keywords: Any,
 ) -> Totals:
     """Do what ``deployrt predict`` does, with its default thresholds.
@@ -41,8 +45,8 @@ def predict_all(
     and counted, and the rest go on. ``output`` is the folder for annotated copies, and
     ``annotations`` gives the ids for ``coco``. ``resume`` skips what ``json_lines`` already holds.
     ``sinks`` get each new record too. Setting ``stop`` ends the run after the next record.
-    ``batch_size`` caps the model's ``max_batch``. ``keywords`` are the model's, such as
-    ``conf_threshold``.
+    ``batch_size`` caps the model's ``max_batch``. Of a video, every ``stride``-th frame runs, from
+    ``start`` until before ``end``. ``keywords`` are the model's, such as ``conf_threshold``.
     """
     if batch_size is not None and batch_size < 1:
         raise OptionError(f"batch_size must be at least 1, not {batch_size}")
@@ -54,5 +58,5 @@ def predict_all(
     outputs = Outputs(folder, lines_to, coco_to, truth, resume)
     found = find([sources] if isinstance(sources, str | os.PathLike) else list(sources), outputs)
     classes = [classes] if isinstance(classes, str | int) else classes
-    plan = Plan(model.spec, found, outputs, classes, keywords)
+    plan = Plan(model.spec, found, outputs, classes, keywords, Sampling.of(stride, start, end))
     return Run(plan, model, progress, stop, None, batch_size).write(sinks)

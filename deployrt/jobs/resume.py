@@ -45,7 +45,7 @@ class Earlier:
         self._results = 0
         self._has_failures = False
         self._finished: set[str] = set()
-        self._frames: Counter[str] = Counter()
+        self._next_frames: dict[str, int] = {}  # Of each source that has a line.
 
     @classmethod
     def read(cls, json_lines: Path, setup: str, sources: Sequence[Path]) -> Earlier:
@@ -59,15 +59,16 @@ class Earlier:
                 continue
             if line.get("setup", setup) != setup:
                 raise OptionError(
-                    f"{earlier.path} was made with another model, thresholds or classes, so it "
-                    "cannot be resumed. Give the same ones, or start again without --resume."
+                    f"{earlier.path} was made with another model, thresholds or classes, or other "
+                    "frames or tracking, so it cannot be resumed. "
+                    "Give the same ones, or start again without --resume."
                 )
             key = _key(line["source"])
             earlier._results += 1
-            earlier._frames[key] += 1
+            earlier._next_frames[key] = line.get("frame", 0) + 1
             if "frame" not in line or line.get("last"):
                 earlier._finished.add(key)
-        if strangers := earlier._frames.keys() - set(map(_key, sources)):
+        if strangers := earlier._next_frames.keys() - set(map(_key, sources)):
             logger.warning(
                 "%s keeps the lines of %d file(s) that are not among the inputs, such as %s",
                 *(earlier.path, len(strangers), min(strangers)),
@@ -82,7 +83,7 @@ class Earlier:
         frame = record.item.frame
         if frame is None or record.error or not self._results:
             return False
-        return frame < self._frames[_key(record.item.source)]
+        return frame < self._next_frames.get(_key(record.item.source), 0)
 
     def records(self, sources: Sequence[Path]) -> Generator[Record, None, None]:
         """The records of those sources that are done."""
@@ -126,6 +127,8 @@ def _result_in(text: bytes) -> Line | None:
     if "error" in line:
         return None
     if not (isinstance(line.get("source"), str) and {"height", "width"} <= line.keys()):
+        raise ValueError
+    if not isinstance(line.get("frame", 0), int):
         raise ValueError
     return line if text.endswith(b"\n") else None
 

@@ -199,7 +199,7 @@ class Run:
     def _open(self, path: Path, at_once: int) -> tuple[int | None, Groups]:
         """The video's stated length, and its records."""
         try:
-            video = VideoReader(path, at_once)
+            video = VideoReader(path, at_once, self._plan.sampling)
         except InputError as error:
             failure = [Record(failed_item(str(path), error), error=error)]
             return None, (group for group in [failure])

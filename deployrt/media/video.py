@@ -18,6 +18,7 @@ from deployrt.log import logger
 from deployrt.media.arrays import MAX_PIXELS
 from deployrt.media.colours import reformatted
 from deployrt.media.items import Item, failed_item
+from deployrt.media.sampling import EVERY_FRAME, Sampling
 from deployrt.media.video_damage import ONE_FRAME_A_PACKET, Ledger
 
 if TYPE_CHECKING:
@@ -27,6 +28,10 @@ if TYPE_CHECKING:
 MAX_CODEC_THREADS = 16  # FFmpeg gains nothing from more.
 _DEFAULT_RATE = 25
 _MAX_GUESSED_RATE = 240  # Where the rate varies, FFmpeg may guess that of the clock.
+_MOST_REORDERED = 16  # Frames.
+_ROUNDING = 1e-6  # Seconds.
+# In other containers the stamps may start again, so a time does not name one place.
+_INDEXED = ("mov", "matroska", "flv", "avi")
 
 
 def open_container(path: Path) -> InputContainer:
@@ -39,9 +44,9 @@ def open_container(path: Path) -> InputContainer:
 class VideoReader:
     """A video's frames, upright and each at its own size. Close it after use."""
 
-    def __init__(self, path: Path, at_once: int = 1) -> None:
+    def __init__(self, path: Path, at_once: int = 1, sampling: Sampling = EVERY_FRAME) -> None:
         """``at_once`` is the number of videos that share the cores."""
-        self.path, self._at_once = path, at_once
+        self.path, self._at_once, self._sampling = path, at_once, sampling
         self._errors = (require("av", None).FFmpegError, MemoryError)
         if not os.path.isfile(path):
             raise InputError(f"Cannot read the video {path}: it is not a regular file")
@@ -57,48 +62,62 @@ class VideoReader:
         except InputError:
             self.close()
             raise
-        self.length: int | None = self._stream.frames or None  # Trimming may hide some of them.
         rate = self._stream.guessed_rate
         if not rate or rate > _MAX_GUESSED_RATE:
             rate = self._stream.average_rate or _DEFAULT_RATE
         self._step = float(1 / rate)
+        stated = sampling.share(self._stream.frames, self._step)  # Trimming may hide some of them.
+        self.length: int | None = math.ceil(stated - _ROUNDING) or None
 
     @property
     def likely_length(self) -> float:
-        """In frames. A recording that does not say is taken to be long."""
+        """In wanted frames. A recording that does not say is taken to be long."""
         duration = self._container.duration
-        return self.length or (duration / 1e6 / self._step if duration else math.inf)
+        frames = duration / 1e6 / self._step if duration else math.inf
+        return self.length or self._sampling.share(frames, self._step)
 
     def items(self) -> Generator[Item, None, None]:
-        """Every frame that can be decoded, and then an error if some are lost or damaged."""
-        source, ledger = (
-            str(self.path),
-            Ledger(self.path, self._container, self._stream, self._step),
-        )
-        clock, sizes = _Clock(self._stream, self._step), set[tuple[int, int]]()
+        """Every wanted frame that can be decoded, then an error if some are lost or damaged."""
+        source, stride = str(self.path), self._sampling.stride
+        start, end = self._sampling.start - _ROUNDING, self._sampling.end - _ROUNDING
+        has_skipped = self._seek()
+        ledger = Ledger(self.path, self._container, self._stream, self._step)
+        clock, sizes = _Clock(self._stream, self._step, has_skipped), set[tuple[int, int]]()
         held: Item | None = None  # Until it is known whether another follows.
-        for number, frame in enumerate(self._frames(ledger)):
+        number, seconds = -1, 0.0
+        for frame in self._frames(ledger):
             seconds, duration = clock.times(frame)
+            number = round(seconds / self._step) if has_skipped and number < 0 else number + 1
+            if seconds >= end:
+                break
             ledger.add_frame(frame, seconds)
-            if (frame.width, frame.height) not in sizes:
+            if seconds < start:
+                continue
+            if held and (number - (held.frame or 0)) % stride:
+                held = held._replace(duration=seconds + duration - held.seconds)
+                continue
+            size = frame.height, frame.width
+            if size not in sizes:
                 if sizes:
                     logger.warning(
                         "%s changes size to %d x %d at frame %d. Results are in each frame's own "
                         "pixels.",
                         *(source, frame.width, frame.height, number),
                     )
-                sizes.add((frame.width, frame.height))
+                sizes.add(size)
             if held:
                 yield held
-            size = frame.height, frame.width
-            held = Item(source, partial(_pixels, frame), number, seconds, duration, size=size)
-        if held is None:
+            held = Item(source, partial(frame_pixels, frame), number, seconds, duration, size=size)
+        if number < 0:
             yield failed_item(source, InputError(f"{source} holds no frame that can be decoded"))
-        elif damage := ledger.damage():
-            yield held
+        elif damage := ledger.spoilt() if seconds >= end else ledger.damage():
+            yield from [held] if held else []
             yield failed_item(source, InputError(f"{source} may be cut or damaged: {damage}"))
+        elif held is None:
+            last = f": its last is at {seconds:.2f} seconds" if seconds < end else ""
+            yield failed_item(source, InputError(f"{source} has no frame in the time range{last}"))
         else:
-            if doubt := ledger.doubt():
+            if doubt := ledger.doubt(to_the_end=seconds < end):
                 logger.warning("%s may have lost frames: %s", source, doubt)
             yield held._replace(last=True)
 
@@ -122,6 +141,26 @@ class VideoReader:
         # Threads that take a frame each can lose an error, which only counting then shows.
         codec.thread_type = "AUTO" if codec.name in ONE_FRAME_A_PACKET else "SLICE"
         return stream
+
+    def _seek(self) -> bool:
+        """Go to a key frame before the start, if the file can say where one is."""
+        stream, kind = self._stream, self._container.format.name.partition(",")[0]
+        is_untimed = kind == "avi" and stream.codec_context.has_b_frames
+        if kind not in _INDEXED or is_untimed or stream.start_time is None:
+            return False
+        start = min(self._sampling.start, (self._container.duration or 0) / 1e6)
+        # An index may hold times of decoding, which come a few frames before those of showing.
+        ticks = int((start - _MOST_REORDERED * self._step) / stream.time_base)
+        if ticks <= 0:
+            return False
+        try:
+            self._container.seek(stream.start_time + ticks, stream=stream)
+        except self._errors:  # It has no index. Decoding gets there too.
+            self.close()
+            self._container = open_container(self.path)
+            self._stream = self._choose_stream()
+            return False
+        return True
 
     def _frames(self, ledger: Ledger) -> Iterator[VideoFrame]:
         try:
@@ -148,11 +187,11 @@ class VideoReader:
 class _Clock:
     """Times that always rise, from stamps that may be absent, out of order, or start again."""
 
-    def __init__(self, stream: Any, step: float) -> None:
+    def __init__(self, stream: Any, step: float, has_skipped: bool) -> None:
         self._unit, self._step = float(stream.time_base), step
         # These keep no time of showing, and FFmpeg's guess is wrong where frames are reordered.
         self._by_arrival = stream.container.format.name in ("avi", "asf")
-        self._origin = None if self._by_arrival else stream.start_time
+        self._origin = None if self._by_arrival and not has_skipped else stream.start_time
         self._shift, self._last = 0.0, -step
 
     def times(self, frame: VideoFrame) -> tuple[float, float]:
@@ -173,7 +212,7 @@ class _Clock:
         return seconds, length if length * _MAX_GUESSED_RATE >= 1 else self._step
 
 
-def _pixels(frame: VideoFrame) -> np.ndarray:
+def frame_pixels(frame: VideoFrame) -> np.ndarray:
     try:
         pixels = reformatted(frame, "bgr24").to_ndarray()
     except require("av", None).FFmpegError as error:

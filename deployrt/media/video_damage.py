@@ -87,13 +87,17 @@ class Ledger:
             return short
         if (missing := _stated_size(self._path, self._kind) - self._container.size) > 0:
             return f"it lacks {missing:,} bytes, and {self._frames} frames could be decoded"
+        return self.spoilt()
+
+    def spoilt(self) -> str | None:
+        """What is surely wrong with the frames so far."""
         if self._faults:
             return f"some frames are lost or spoilt, and {self._frames} could be decoded"
         return None
 
-    def doubt(self) -> str | None:
-        """What is probably wrong."""
-        if short := self._shortfall(exactly=self._kind in _STATES_ITS_LENGTH):
+    def doubt(self, to_the_end: bool) -> str | None:
+        """What is probably wrong with the file, or with as much of it as was read."""
+        if to_the_end and (short := self._shortfall(exactly=self._kind in _STATES_ITS_LENGTH)):
             return short
         if self._holes:
             return "it pauses where a stretch of the file cannot be read"
@@ -106,7 +110,7 @@ class Ledger:
         if self._kind == "mpegts" and all(self._container.size % size for size in (188, 192, 204)):
             return "it ends in the middle of a packet"
         countable = self._stream.codec_context.name in ONE_FRAME_A_PACKET and not self._interlaced
-        if countable and self._frames < self._packets:
+        if to_the_end and countable and self._frames < self._packets:
             return f"only {self._frames} of its {self._packets} could be decoded"
         return "its start cannot be decoded" if self._early_faults else None
 

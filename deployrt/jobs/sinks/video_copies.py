@@ -33,7 +33,8 @@ class VideoCopies:
         if drawn is None:
             return
         if item.source not in self._open:
-            self._open[item.source] = _Copy(self._copies[Path(item.source).absolute()])
+            start = item.seconds if item.frame else 0.0  # A copy of a time range begins at once.
+            self._open[item.source] = _Copy(self._copies[Path(item.source).absolute()], start)
         copy = self._open[item.source]
         copy.add(drawn, item.seconds, item.duration)
         if item.last:
@@ -62,8 +63,8 @@ class VideoCopies:
 class _Copy:
     """Hidden until it is put in place."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._staged = path, staging_path(path)
+    def __init__(self, path: Path, start: float) -> None:
+        self._path, self._staged, self._start = path, staging_path(path), start
         self._writer: VideoWriter | None = None
         self._is_abandoned = False
 
@@ -72,7 +73,7 @@ class _Copy:
             if self._writer is None:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._writer = VideoWriter(self._staged, MARK)
-            self._writer.write(drawn, seconds, duration)
+            self._writer.write(drawn, seconds - self._start, duration)
 
     def end(self) -> None:
         writer, self._writer = self._writer, None
