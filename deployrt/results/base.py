@@ -24,6 +24,9 @@ class Result(Protocol):
     """What a model found in one image."""
 
     names: Sequence[str]  # The model's class names, by label id.
+    source: str | None  # The file or camera, where the model was given one.
+    frame: int | None  # Its number in a video or camera.
+    image: np.ndarray | None  # The BGR pixels, where they were kept.
 
     def __len__(self) -> int:
         """The number of findings."""

@@ -12,11 +12,12 @@ import numpy as np
 from deployrt.errors import InputError
 from deployrt.results.agreement import Agreement, Tolerance
 from deployrt.results.base import Classes, Summary
+from deployrt.results.common import ResultBase
 from deployrt.results.names import class_name, selected
 
 
 @dataclass(repr=False)
-class ClassifyResult:
+class ClassifyResult(ResultBase):
     """The likeliest classes, best first. Like every result, it is true even when it is empty."""
 
     label_ids: list[int] = field(default_factory=list)
@@ -47,7 +48,8 @@ class ClassifyResult:
         """The rows that score at least ``min_score`` and are of ``classes``, by name or id."""
         labels, scores = self.to_arrays().values()
         keep = selected(scores, labels, self.names, min_score, classes)
-        return type(self)(labels[keep].tolist(), scores[keep].tolist(), [*self.feature], self.names)
+        part = type(self)(labels[keep].tolist(), scores[keep].tolist(), [*self.feature], self.names)
+        return self._from_same_image(part)
 
     def to_dict(self, tidy: bool = False) -> dict[str, Any]:
         """Plain values for JSON. ``tidy`` rounds them and adds counts."""
@@ -69,11 +71,11 @@ class ClassifyResult:
         lines = (f"{score:.2f}  {name}" for name, _, score in self._rows())
         return Summary(Counter(self.class_names), lines)
 
-    def plot(self, image: Any) -> np.ndarray:
+    def plot(self, image: Any = None) -> np.ndarray:
         """A BGR copy of the image with the classes listed in its top left corner."""
         from deployrt.results.drawing import Pen, canvas_of, draw_list
 
-        canvas = canvas_of(image)
+        canvas = canvas_of(self._pixels(image))
         labels, scores = self.to_arrays().values()
         draw_list(canvas, scores, labels, self.names, Pen.suiting(canvas))
         return canvas
