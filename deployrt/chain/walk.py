@@ -8,6 +8,7 @@ from dataclasses import replace
 from deployrt.backends.base import BuildPendingError, LoadRequest, Session
 from deployrt.chain.fastest import fastest_first
 from deployrt.chain.order import CANDIDATES, Candidate, candidates_for
+from deployrt.chain.precision import check_precision, check_quantised
 from deployrt.chain.proof import prove
 from deployrt.errors import (
     BackendError,
@@ -25,6 +26,7 @@ from deployrt.report import Attempt, Report
 def start_backend(request: LoadRequest) -> tuple[Session, Report]:
     """Bad files and options raise at once. Only a backend's own failure leads to the next."""
     option, name = request.option, request.store.source.name
+    check_quantised(request)
     attempts: list[Attempt] = []
     for candidate in _allowed(_order(request), option):
         session, attempt = _attempt(candidate, request)
@@ -97,6 +99,7 @@ def _attempt(candidate: Candidate, request: LoadRequest) -> tuple[Session | None
     try:
         session = candidate.load(request)
         try:
+            check_precision(session, request, candidate)
             prove(session, request, candidate)
         except BaseException:
             session.close()

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from deployrt import __version__
+from deployrt.cli.advice import advising_flags, in_flags
 from deployrt.cli.common import ExitCode, exit_code_for, settle_bare_flags
 from deployrt.cli.console import console
 from deployrt.cli.signals import Stopped
@@ -29,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     limit_library_pools()
     words = settle_bare_flags(sys.argv[1:] if argv is None else argv)
     try:
-        with console():
+        with console(), advising_flags():
             code = _run(words)
             sys.stdout.flush()
             return int(code)
@@ -38,7 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return ExitCode.CLOSED_PIPE
     except (DeployRTError, OSError) as error:
-        print(f"deployrt: error: {printable(str(error), keep_lines=True)}", file=sys.stderr)
+        message = printable(in_flags(str(error)), keep_lines=True)
+        print(f"deployrt: error: {message}", file=sys.stderr)
         return exit_code_for(error)
     except KeyboardInterrupt as stop:
         print("deployrt: interrupted", file=sys.stderr)
@@ -58,6 +60,7 @@ def _run(words: list[str]) -> int:
             formatter_class=argparse.RawDescriptionHelpFormatter,
             # An abbreviation in a user's script would break as soon as we add a similar option.
             allow_abbrev=False,
+            conflict_handler="resolve",  # A command's own flag replaces that of a family's keyword.
         )
         command.add_arguments(parser)
         # The intermixed parser lets files follow options, but mishandles "--" before Python 3.12.

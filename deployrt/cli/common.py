@@ -10,7 +10,8 @@ from enum import IntEnum
 from deployrt import errors
 from deployrt.log import warn_once
 from deployrt.option import Backend, Device, RuntimeOption
-from deployrt.option.table import BACKENDS, BackendRow
+from deployrt.option.devices import parse_device
+from deployrt.option.table import BACKENDS, PRECISIONS, BackendRow
 
 
 class ExitCode(IntEnum):
@@ -22,6 +23,7 @@ class ExitCode(IntEnum):
     NO_BACKEND = 5
     DOWNLOAD_FAILED = 6
     BACKENDS_DISAGREE = 7
+    TOO_INACCURATE = 8
     INTERRUPTED = 130
     CLOSED_PIPE = 141
 
@@ -94,11 +96,35 @@ def add_runtime_arguments(parser: argparse.ArgumentParser) -> argparse._Argument
         action="store_true",
         help="answer on the next backend while TensorRT builds its engine; implies --use_trt",
     )
-    group.add_argument("--fp16", action="store_true", help="use half precision on the GPU")
+    group.add_argument(
+        "--precision",
+        type=str.lower,
+        choices=PRECISIONS,
+        help="fp16 is for the GPU, bf16 for CPUs that have it, and int8 for a quantised model. "
+        "Default: that of the model's file",
+    )
+    group.add_argument(
+        "--fp16",
+        action="store_true",
+        help="use half precision on the GPU; of a quantised model, for its float layers",
+    )
     group.add_argument(
         "--strict", action="store_true", help="fail instead of falling back to another backend"
     )
     group.add_argument("--threads", type=positive_int, metavar="N", help="CPU threads to use")
+    group.add_argument(
+        "--no-compare",
+        action="store_true",
+        help="use a backend without comparing its values with another's",
+    )
+    group.add_argument(
+        "--trt-shape",
+        type=_shape_range,
+        action="append",
+        default=[],
+        metavar="INPUT=MIN,OPT,MAX",
+        help="the shapes that TensorRT builds for, each like 1x3x640x640",
+    )
     return group
 
 
@@ -129,6 +155,10 @@ def option_from(args: argparse.Namespace) -> RuntimeOption:
             f"{asked_by} runs on the {implied_device.name}, which contradicts "
             f"--device {device.name.lower()}. Give one of them."
         )
+    if args.fp16 and args.precision in ("fp32", "bf16"):
+        raise errors.OptionError(
+            f"--fp16 contradicts --precision {args.precision}. Give one of them."
+        )
     if args.fp16 and device == Device.CPU:
         warn_once("--fp16 is for the GPU. On the CPU a model runs in FP32; add --device gpu.")
     option = RuntimeOption()
@@ -138,7 +168,12 @@ def option_from(args: argparse.Namespace) -> RuntimeOption:
     option.strict = args.strict
     option.pick_fastest = args.backend == "fastest"
     option.cpu_thread_num = args.threads or -1
-    option.trt_option.enable_fp16 = option.ort_option.enable_fp16 = args.fp16
+    option.precision = args.precision
+    half = args.fp16 or args.precision == "fp16"
+    option.trt_option.enable_fp16 = option.ort_option.enable_fp16 = half
+    option.compare_backends = not args.no_compare
+    for name, shapes in args.trt_shape:
+        option.trt_option.set_shape(name, *shapes)
     return option
 
 
@@ -176,9 +211,18 @@ def _truth(text: str) -> bool:
 
 def _device(text: str) -> tuple[Device | None, int]:
     """``None`` stands for auto."""
-    if text.lower() == "auto":
-        return None, 0
-    match = re.fullmatch(r"cpu|(gpu|cuda)(?::(\d+))?", text.lower())
-    if not match:
-        raise argparse.ArgumentTypeError(f"expected auto, cpu, gpu or gpu:N, not {text!r}")
-    return Device.GPU if match[1] else Device.CPU, int(match[2] or 0)
+    try:
+        named = parse_device(text)
+    except errors.OptionError:
+        raise argparse.ArgumentTypeError(
+            f"expected auto, cpu, gpu or gpu:N, not {text!r}"
+        ) from None
+    return None if named.optional else named.device, named.number or 0
+
+
+def _shape_range(text: str) -> tuple[str, list[list[int]]]:
+    name, _, shapes = text.rpartition("=")
+    shape = r"[0-9]{1,9}(x[0-9]{1,9})*"
+    if not name or not re.fullmatch(f"{shape}(,{shape}){{0,2}}", shapes):
+        raise argparse.ArgumentTypeError(f"expected INPUT=MIN,OPT,MAX, not {text!r}")
+    return name, [list(map(int, one.split("x"))) for one in shapes.split(",")]

@@ -74,6 +74,20 @@ class ModelStore:
 
         return self.remember("tails", Tails, walk)
 
+    @cached_property
+    def is_quantised(self) -> bool:
+        """Whether layers of its graph have 8-bit inputs and weights. False if it has no graph."""
+
+        def look() -> bool:
+            from deployrt.graph.quantised import has_quantised_layers
+
+            try:
+                return has_quantised_layers(self.source.to_onnx())
+            except UnsupportedModelError:
+                return False
+
+        return self.remember("quantised", bool, look)
+
     def remember(self, question: str, kind: type[T], find: Callable[[], T]) -> T:
         """A fact about the model, found once. If ``find`` raises, nothing is kept."""
         data = self._cached(

@@ -5,14 +5,12 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from deployrt.graph.editing import constant, is_op, producer_of
+from deployrt.graph.editing import constant, is_op
+from deployrt.graph.quantised import INTEGER_LAYERS, dequantiser_of, is_quantised_layer
 from deployrt.graph.target import INT8_HAZARD_KEY
 from deployrt.graph.unsigned_activations import is_signed_quantiser
 
 _LARGEST_SAFE_FACTOR = 64  # Twice 255 times this fits 16 bits.
-# The input that is the signed factor of each operator's products.
-_FACTORS = {"Conv": 1, "ConvTranspose": 1, "Gemm": 1, "MatMul": 1}
-_INTEGER_FACTORS = {"ConvInteger": 1, "MatMulInteger": 1, "QLinearConv": 3, "QLinearMatMul": 3}
 
 
 def note_int8_hazards(model: ir.Model) -> None:
@@ -24,22 +22,10 @@ def note_int8_hazards(model: ir.Model) -> None:
 
 
 def _has_wide_products(node: ir.Node) -> bool:
-    if is_op(node, *_INTEGER_FACTORS):
-        return _is_wide(node.inputs[_INTEGER_FACTORS[node.op_type]])
-    if not is_op(node, *_FACTORS):
-        return False
-    factor = _dequantiser(node.inputs[_FACTORS[node.op_type]])
-    return factor is not None and bool(_dequantiser(node.inputs[0])) and _is_wide(factor.inputs[0])
-
-
-def _dequantiser(value: ir.Value | None) -> ir.Node | None:
-    """Looks back through the steps that a backend carries out on the integers."""
-    node = producer_of(value)
-    while node is not None and is_op(
-        node, "Concat", "Flatten", "MaxPool", "Pad", "Relu", "Reshape", "Resize", "Transpose"
-    ):
-        node = producer_of(node.inputs[0])
-    return node if is_op(node, "DequantizeLinear") else None
+    if is_op(node, *INTEGER_LAYERS):
+        return _is_wide(node.inputs[INTEGER_LAYERS[node.op_type]])
+    factor = dequantiser_of(node.inputs[1]) if is_quantised_layer(node) else None
+    return factor is not None and _is_wide(factor.inputs[0])
 
 
 def _is_wide(levels: ir.Value | None) -> bool:

@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING
 
 from deployrt.enums import Backend, Device, ModelFormat
 from deployrt.option.backends import OpenVinoOption, OrtOption, PaddleInferOption, TrtOption
@@ -19,7 +20,7 @@ from deployrt.option.checks import (
     supported,
     whole,
 )
-from deployrt.option.table import BACKENDS
+from deployrt.option.table import BACKENDS, PRECISIONS
 
 
 @dataclass(slots=True)
@@ -31,9 +32,16 @@ class ProfileOption(Checked):
     warmup: int = checked(50, whole(0))
 
 
+if TYPE_CHECKING:
+
+    class _DeviceOrName:
+        def __get__(self, option: object, owner: type) -> Device: ...
+        def __set__(self, option: object, device: Device | str) -> None: ...
+
+
 @dataclass(slots=True, repr=False)
 class OptionFields(Checked):
-    device: Device = checked(Device.CPU, supported(Device.CPU, Device.GPU))
+    device: _DeviceOrName = checked(Device.CPU, supported(Device.CPU, Device.GPU))  # type: ignore[assignment]
     device_id: int = checked(0, whole(0))
     backend: Backend = checked(
         Backend.UNKOWN, supported(Backend.UNKOWN, *sorted({row.backend for row in BACKENDS}))
@@ -64,6 +72,14 @@ class OptionFields(Checked):
     gpu_optional: bool = checked(False, flag)  # Where no GPU works, the CPU is no downgrade.
     cache_limit: int | None = checked(None, optional(whole(0, 2**63 - 1)))  # In bytes.
     compare_backends: bool = checked(True, flag)  # Once per model, against a second backend.
+    # None runs the model as its file is, with FP16 where a backend's own flag asks for it.
+    precision: str | None = checked(None, one_of(None, *PRECISIONS))
+
+    def asks_fp16(self, backend: TrtOption | OrtOption) -> bool:
+        """Whether that backend's float layers are to be FP16."""
+        return self.precision == "fp16" or (
+            backend.enable_fp16 and self.precision in (None, "int8")
+        )
 
     def __repr__(self) -> str:
         values = {known.name: getattr(self, known.name) for known in fields(self)}

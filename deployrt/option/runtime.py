@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+from functools import wraps
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from deployrt.cache import Cache, cache_root
 from deployrt.compat.inner.option import FastDeploySetters
 from deployrt.enums import Backend, Device, ModelFormat
 from deployrt.option.checks import path
+from deployrt.option.devices import parse_device
 from deployrt.option.fields import OptionFields
 
 
@@ -16,6 +19,20 @@ class RuntimeOption(OptionFields, FastDeploySetters):
     """Says where and how a model runs. A model copies it when it loads."""
 
     __slots__ = ()
+
+    if not TYPE_CHECKING:  # A device's name sets three fields.
+
+        @wraps(OptionFields.__init__)
+        def __init__(self, device=Device.CPU, *fields, **named):
+            OptionFields.__init__(self, device, *fields, **named)
+            self.device = device
+
+        def __setattr__(self, name, value):
+            if name == "device" and isinstance(value, str):
+                value, number, self.gpu_optional = parse_device(value)
+                if number is not None:
+                    self.device_id = number
+            OptionFields.__setattr__(self, name, value)
 
     def set_model_path(
         self,

@@ -47,6 +47,7 @@ class Recipe:
 
 def make_recipe(request: LoadRequest, library: TensorRT, gpu: str) -> Recipe:
     option = request.option.trt_option
+    half = request.option.asks_fp16(option)
     profile = derive_profile(request)
     lower_ops = ["DeformConv"]  # TensorRT's own is a plugin, which 8.5 and RTX lack.
     if not hasattr(library.trt, "INormalizationLayer"):
@@ -54,9 +55,9 @@ def make_recipe(request: LoadRequest, library: TensorRT, gpu: str) -> Recipe:
     target = Target(
         lower_ops=tuple(lower_ops),
         max_opset=17 if library.is_series_8 else None,
-        half=option.enable_fp16 and not library.has_fp16_flag,
+        half=half and not library.has_fp16_flag,
         input_shapes=tuple((name, shapes.pattern) for name, shapes in profile.items()),
         old_sampler_modes=not library.is_series_8,
     )
-    precision = "fp16" if option.enable_fp16 or request.store.info.is_fp16 else "fp32"
+    precision = "fp16" if half or request.store.info.is_fp16 else "fp32"
     return Recipe(library, request.store, option, profile, target, precision, gpu)

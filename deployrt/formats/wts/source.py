@@ -118,7 +118,7 @@ class WtsSource(ModelSource):
             return ()
         return (
             f"assuming {', '.join(assumed)}: the defaults of YOLOv5 {layout.release}, as this file "
-            "does not record them. Pass these arguments to YOLOv5() to confirm or change them.",
+            "does not record them. Pass them to confirm or change them.",
         )
 
 
