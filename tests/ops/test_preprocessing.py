@@ -27,6 +27,9 @@ resizes = st.one_of(
     st.builds(s.ResizeImage, sizes, filter=filters, pillow=st.booleans()),
     st.builds(s.ResizeImage, st.none(), sides, filters, st.booleans(), st.booleans()),
     st.builds(s.WarpAffine, st.booleans(), st.sampled_from([31, 10, 0]), sides, sides),
+    st.builds(s.TopDownAffine, sizes),
+    st.builds(s.ResizeToFit, sizes),
+    st.builds(s.SquareResize, sizes),
 )
 others = st.one_of(
     st.builds(
@@ -40,6 +43,7 @@ others = st.one_of(
     st.builds(s.PadStride, st.sampled_from([32, 7, 0])),
     st.builds(s.CenterCrop, st.tuples(*[st.integers(1, 12)] * 2), st.booleans()),
     st.just(s.Permute()),
+    st.just(s.SwapColours()),
 )
 usual_steps = st.builds(lambda one, rest: [one, *rest], resizes, st.lists(others, max_size=4))
 pipelines = (
@@ -98,7 +102,7 @@ def test_the_plan_and_the_range_describe_the_tensor(case):
         (top, left), (height, width) = geometry.offset, geometry.resized
         built = np.full(pixels.shape, plan.stride_fill)
         built[: geometry.padded[0], : geometry.padded[1]] = plan.pad_fill
-        rgb = plan.resize(image)[..., ::-1]
+        rgb = plan.resize(image)[..., :: -1 if plan.to_rgb else 1]
         rgb, top, left = rgb[max(-top, 0) :, max(-left, 0) :], max(top, 0), max(left, 0)
         rgb = rgb[: geometry.canvas[0], : geometry.canvas[1]]
         built[top : top + height, left : left + width] = rgb * np.array(plan.scale) + plan.offset
@@ -106,6 +110,25 @@ def test_the_plan_and_the_range_describe_the_tensor(case):
     if bounds := preprocessing.canvas_range():
         for canvas in (geometry.canvas, bounds[1]):
             assert np.array_equal(np.clip(canvas, bounds[0], bounds[2]), canvas)
+
+
+@settings(quick, max_examples=100)
+@given(cases())
+def test_resizing_in_floats_equals_the_reference(case):
+    preprocessing, image = Preprocessing((s.ToFloat(), *case[0].steps)), case[1]
+    expected = preprocessing.reference(image)
+    allowed = 2e-5 * np.abs(preprocessing.reference(np.full_like(image, 255))).max() + 1e-4
+    np.testing.assert_allclose(preprocessing.run(image), expected, atol=allowed)
+    with mock.patch.object(native, "library", lambda: None):
+        np.testing.assert_allclose(preprocessing.run(image), expected, atol=allowed)
+
+
+def test_floats_are_not_rounded_and_yolox_sides_are_truncated():
+    image = np.uint8([[[0, 0, 0], [1, 3, 5]]])
+    halved = Preprocessing((s.ToFloat(), s.SwapColours(), s.Resize(1, False)))
+    assert halved.run(image).tolist() == [[[0.5, 1.5, 2.5]]]
+    geometry = Preprocessing((s.ResizeToFit(416),)).geometry(404, 640)
+    assert (geometry.resized, geometry.scale_factor) == ((262, 416), (0.65, 0.65))
 
 
 @settings(quick, max_examples=60)
@@ -123,7 +146,10 @@ def test_json_and_pickle_give_an_equal_value(preprocessing):
         ([s.Resize(640), s.Pad(640), s.Permute()], True, [(640, 640)] * 3),
         ([s.Resize((800, 1333)), s.PadStride(32)], True, [(32, 32), (800, 1088), (1344, 1344)]),
         ([s.Letterbox(640, mini_pad=True)], True, [(32, 32), (480, 640), (640, 640)]),
-        ([s.WarpAffine()], False, [(512, 512)] * 3),
+        ([s.WarpAffine()], True, [(512, 512)] * 3),
+        ([s.ToFloat(), s.NormalizeImage(), s.Resize(64, False)], True, [(64, 64)] * 3),
+        ([s.ToFloat(), s.Resize(64, False, 3)], False, [(64, 64)] * 3),
+        ([s.SwapColours(), s.ResizeToFit(64), s.Pad(64)], True, [(64, 64)] * 3),
         ([s.NormalizeImage(), s.Resize(64, False)], False, [(64, 64)] * 3),
         ([s.PadStride(32)], True, None),
     ],

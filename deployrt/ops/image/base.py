@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
@@ -18,6 +18,8 @@ PILLOW_FILTERS = {"nearest": 0, "lanczos": 1, "linear": 2, "cubic": 3, "box": 4,
 
 class Step:
     """One operation on an HWC image. Subclasses are frozen dataclasses."""
+
+    swaps_colours: ClassVar[bool] = False
 
     def place(self, before: Geometry) -> Geometry:
         """Where the image lies after this step."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import struct
 from collections.abc import Callable
 
 import cv2
@@ -24,29 +25,42 @@ class HostKernel:
 
     def run(self, image: np.ndarray, geometry: Geometry, out: np.ndarray) -> None:
         """Fill ``out``, a float32 tensor of the canvas's size with any strides."""
-        pixels = self._plan.resize(image)
+        plan = self._plan
+        planes = out if plan.channels_first else out.transpose(2, 0, 1)
+        library = native.library() if out.flags.aligned else None
+        if plan.in_floats and image.shape[:2] != geometry.resized:
+            if library is not None and plan.interpolation == "linear":
+                self._resize_floats(library, image, geometry, planes)
+                return
+            image, library = image.astype(np.float32), None
+        pixels = plan.resize(image)
         if pixels.shape[:2] != geometry.resized:
             raise AssertionError(f"Resized to {pixels.shape[:2]}, not to {geometry.resized}")
         (top, left), (height, width) = geometry.offset, geometry.canvas
         if geometry.resized[0] > height or geometry.resized[1] > width:  # A crop.
             pixels = pixels[-top : height - top, -left : width - left]
             geometry = geometry._replace(resized=geometry.canvas, offset=(0, 0))
-        planes = out if self._plan.channels_first else out.transpose(2, 0, 1)
-        if self._plan.to_rgb:
+        if plan.to_rgb:
             pixels = pixels[..., ::-1]
-        library = native.library()
-        if library is None or not out.flags.aligned:
+        if library is None:
             self._pack_with_numpy(pixels, geometry, planes)
             return
-        layout = (ctypes.c_int64 * 14)(  # Layout in pack.cpp.
-            *geometry.resized,
-            *geometry.offset,
-            *geometry.padded,
-            *geometry.canvas,
-            *pixels.strides,
-            *(stride // 4 for stride in planes.strides),
-        )
+        layout = _layout(pixels, geometry, planes)
         _kernel(library)(pixels.ctypes.data, layout, self._colours.ctypes.data, out.ctypes.data)
+
+    def _resize_floats(
+        self, library: ctypes.CDLL, image: np.ndarray, geometry: Geometry, planes: np.ndarray
+    ) -> None:
+        plan = self._plan
+        pixels = image[..., ::-1] if plan.to_rgb else image
+        sampling = struct.pack(  # Sampling in pack.cpp.
+            "2q 2d 6f", *image.shape[:2], *geometry.step, *plan.scale, *plan.offset
+        )
+        source, colours, out = (
+            ctypes.c_void_p(array.ctypes.data) for array in (pixels, self._colours, planes)
+        )
+        layout = _layout(pixels, geometry, planes)
+        library.deployrt_resize_floats(source, layout, sampling, colours, out)
 
     def _pack_with_numpy(self, pixels: np.ndarray, geometry: Geometry, planes: np.ndarray) -> None:
         (top, left), (height, width) = geometry.offset, geometry.resized
@@ -55,8 +69,24 @@ class HostKernel:
                 plane[:] = self._plan.stride_fill[channel]
             if geometry.resized != geometry.padded:
                 plane[: geometry.padded[0], : geometry.padded[1]] = self._plan.pad_fill[channel]
-            levels = cv2.LUT(np.ascontiguousarray(pixels[..., channel]), self._levels[channel])
+            source = pixels[..., channel]
+            if source.dtype == np.uint8:
+                levels = cv2.LUT(np.ascontiguousarray(source), self._levels[channel])
+            else:
+                levels = source * self._plan.scale[channel] + self._plan.offset[channel]
             plane[top : top + height, left : left + width] = levels
+
+
+def _layout(pixels: np.ndarray, geometry: Geometry, planes: np.ndarray) -> ctypes.Array:
+    """Layout in pack.cpp."""
+    return (ctypes.c_int64 * 14)(
+        *geometry.resized,
+        *geometry.offset,
+        *geometry.padded,
+        *geometry.canvas,
+        *pixels.strides,
+        *(stride // 4 for stride in planes.strides),
+    )
 
 
 @functools.cache

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import cast
 
+import cv2
 import numpy as np
 
 from deployrt.errors import InputError, OptionError
@@ -19,6 +20,11 @@ from deployrt.ops.image.base import (
     stretched,
 )
 from deployrt.ops.image.plan import Geometry, Interpolation, Size
+
+_PILLOW_INTERPOLATIONS: dict[str, Interpolation] = {
+    "linear": "pillow_linear",
+    "cubic": "pillow_cubic",
+}
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,9 @@ class ResizeImage(Resizing):
 
     @property
     def interpolation(self) -> Interpolation:
-        return "antialias" if self.pillow else cast(Interpolation, self.filter)
+        if not self.pillow:
+            return cast(Interpolation, self.filter)
+        return _PILLOW_INTERPOLATIONS.get(self.filter, "antialias")
 
     def fit(self, height: int, width: int) -> Geometry:
         if self.short is None:
@@ -64,6 +72,32 @@ class ResizeImage(Resizing):
 
     def bound(self, before: Bounds) -> Bounds:
         return self.size and (self.size, self.size)
+
+
+@dataclass(frozen=True)
+class SquareResize(Resizing):
+    """Stretch the largest square in the middle of the image to ``size``."""
+
+    size: Size
+
+    def __post_init__(self) -> None:
+        self._store(size=values.size("size", self.size))
+
+    @property
+    def interpolation(self) -> Interpolation:
+        return "part_linear"
+
+    def fit(self, height: int, width: int) -> Geometry:
+        side = min(height, width)
+        corner = (height - side) // 2, (width - side) // 2
+        return stretched((side, side), self.size)._replace(origin=corner)
+
+    def resize(self, image: np.ndarray) -> np.ndarray:
+        side = min(image.shape[:2])
+        return cv2.resize(CenterCrop((side, side)).apply(image), self.size[::-1])
+
+    def bound(self, before: Bounds) -> Bounds:
+        return self.size, self.size
 
 
 @dataclass(frozen=True)

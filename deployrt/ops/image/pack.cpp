@@ -1,6 +1,8 @@
-// A resized uint8 image to the network's float tensor in one pass: levels, border and layout.
+// A uint8 image to the network's float tensor in one pass: levels, border and layout.
+#include <algorithm>
 #include <cstdint>
 
+#include "deployrt/ops/image/taps.cu"
 #include "deployrt/ops/native.h"
 
 namespace {
@@ -19,6 +21,12 @@ struct Colours {
   float levels[3][256];
   float pad_fill[3];
   float stride_fill[3];
+};
+
+struct Sampling {
+  Size source;
+  double step_y, step_x;
+  float scale[3], offset[3];
 };
 
 void fill(float* row, const Layout& layout, int64_t begin, int64_t end, const float* colour) {
@@ -69,24 +77,69 @@ void copy_pixels(const uint8_t* source, const Layout& layout, const Colours& col
   }
 }
 
-}  // namespace
-
-DEPLOYRT_API void deployrt_pack_image(const uint8_t* source, const Layout* where,
-                                      const Colours* colours, float* out) {
-  const Layout layout = *where;
+// Fills the border, and has `pixels(y, out)` write each row of the resized image that shows.
+template <typename Pixels>
+void frame(const Layout& layout, const Colours& colours, float* out, Pixels pixels) {
   const int64_t left = layout.offset.width, right = left + layout.resized.width;
   for (int64_t y = 0; y < layout.canvas.height; ++y) {
     float* row = out + y * layout.out_row;
     const int64_t padded = y < layout.padded.height ? layout.padded.width : 0;
     const int64_t source_y = y - layout.offset.height;
     if (source_y >= 0 && source_y < layout.resized.height) {
-      fill(row, layout, 0, left, colours->pad_fill);
-      copy_pixels(source + source_y * layout.source_row, layout, *colours,
-                  row + left * layout.out_column);
-      fill(row, layout, right, padded, colours->pad_fill);
+      fill(row, layout, 0, left, colours.pad_fill);
+      pixels(source_y, row);
+      fill(row, layout, right, padded, colours.pad_fill);
     } else {
-      fill(row, layout, 0, padded, colours->pad_fill);
+      fill(row, layout, 0, padded, colours.pad_fill);
     }
-    fill(row, layout, padded, layout.canvas.width, colours->stride_fill);
+    fill(row, layout, padded, layout.canvas.width, colours.stride_fill);
+  }
+}
+
+}  // namespace
+
+// The source is resized already.
+DEPLOYRT_API void deployrt_pack_image(const uint8_t* source, const Layout* where,
+                                      const Colours* colours, float* out) {
+  const Layout layout = *where;
+  frame(layout, *colours, out, [&](int64_t y, float* row) {
+    copy_pixels(source + y * layout.source_row, layout, *colours,
+                row + layout.offset.width * layout.out_column);
+  });
+}
+
+// Bilinear and unrounded, with no float copy of the source.
+DEPLOYRT_API void deployrt_resize_floats(const uint8_t* source, const Layout* where,
+                                         const Sampling* how, const Colours* colours, float* out) {
+  const Layout layout = *where;
+  const Sampling sampling = *how;
+  frame(layout, *colours, out, [](int64_t, float*) {});
+  const Size offset = layout.offset;
+  const int64_t right = std::min(offset.width + layout.resized.width, layout.canvas.width);
+  const int64_t bottom = std::min(offset.height + layout.resized.height, layout.canvas.height);
+  constexpr int64_t kStrip = 1024;  // Columns whose taps are kept.
+  Tap columns[kStrip];
+  for (int64_t first = std::max<int64_t>(offset.width, 0); first < right; first += kStrip) {
+    const int64_t count = std::min(kStrip, right - first);
+    for (int64_t x = 0; x < count; ++x) {
+      columns[x] = tap_at(first + x - offset.width, sampling.step_x, sampling.source.width);
+    }
+    for (int64_t y = std::max<int64_t>(offset.height, 0); y < bottom; ++y) {
+      const Tap down = tap_at(y - offset.height, sampling.step_y, sampling.source.height);
+      const uint8_t* above = source + down.before * layout.source_row;
+      const uint8_t* below = source + down.after * layout.source_row;
+      float* row = out + y * layout.out_row + first * layout.out_column;
+      for (int64_t x = 0; x < count; ++x) {
+        const Tap across = columns[x];
+        for (int c = 0; c < 3; ++c) {
+          const int64_t a = across.before * layout.source_column + c * layout.source_channel;
+          const int64_t b = across.after * layout.source_column + c * layout.source_channel;
+          const float value = mix(mix(above[a], above[b], across.weight),
+                                  mix(below[a], below[b], across.weight), down.weight);
+          row[x * layout.out_column + c * layout.out_channel] =
+              value * sampling.scale[c] + sampling.offset[c];
+        }
+      }
+    }
   }
 }

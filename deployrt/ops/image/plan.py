@@ -10,7 +10,19 @@ import numpy as np
 
 Size = tuple[int, int]  # Every pair in this package is (height, width).
 Triple = tuple[float, float, float]
-Interpolation = Literal["nearest", "linear", "cubic", "area", "lanczos", "antialias"]
+# "part_linear" resizes a part of the image, and "antialias" stands for Pillow's other filters.
+Interpolation = Literal[
+    "nearest",
+    "linear",
+    "cubic",
+    "area",
+    "lanczos",
+    "part_linear",
+    "warp",
+    "pillow_linear",
+    "pillow_cubic",
+    "antialias",
+]
 
 
 class Geometry(NamedTuple):
@@ -23,6 +35,7 @@ class Geometry(NamedTuple):
     canvas: Size  # The tensor's size. Beyond ``padded`` it holds ``stride_fill``.
     im_shape: tuple[float, float]  # The values for the model's inputs of these names.
     scale_factor: tuple[float, float]
+    origin: tuple[float, float] = (0.0, 0.0)  # In the source, of a warp or of the part resized.
 
 
 @dataclass(frozen=True)
@@ -30,11 +43,11 @@ class ImagePlan:
     """Resize a BGR uint8 image, reorder its colours, normalise, pad, and lay it out.
 
     Output channel ``c`` is ``pixel * scale[c] + offset[c]``, where the pixel is rounded to uint8
-    after resizing. The fills are final values, in output channel order.
+    after resizing, unless ``in_floats``. The fills are final values, in output channel order.
     """
 
     geometry: Callable[[int, int], Geometry]  # From the source's height and width.
-    resize: Callable[[np.ndarray], np.ndarray]  # The resize alone, on the host, uint8 to uint8.
+    resize: Callable[[np.ndarray], np.ndarray]  # The resize alone, on the host. It keeps the type.
     interpolation: Interpolation
     to_rgb: bool
     scale: Triple
@@ -42,3 +55,4 @@ class ImagePlan:
     pad_fill: Triple
     stride_fill: Triple
     channels_first: bool
+    in_floats: bool = False  # Only with linear or cubic interpolation.

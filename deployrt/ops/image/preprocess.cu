@@ -1,6 +1,17 @@
 // Resize, colour order, normalisation, padding and layout in one pass: a thread per output pixel.
 // The structs mirror the formats in cuda.py.
 
+// SAMPLER picks the ways of resizing that are compiled in, so that none pays for another's registers.
+#define OPENCV 0
+#define FLOATS 1
+#define WARP 2
+#define PILLOW 3
+#ifndef SAMPLER
+#define SAMPLER OPENCV
+#endif
+
+#include "taps.cu"
+
 enum Interpolation { kCopy, kNearest, kLinear, kCubic };
 
 struct Plan {
@@ -11,7 +22,7 @@ struct Plan {
 struct Frame {
   const unsigned char* pixels;
   long long row_stride, pixel_stride, channel_stride;
-  double step_y, step_x;
+  double step_y, step_x, origin_y, origin_x;
   int height, width, resized_height, resized_width, top, left, padded_height, padded_width;
   float im_shape[2], scale_factor[2];
   int interpolation, unused;
@@ -81,11 +92,18 @@ __device__ inline void sample_cubic(const Frame& frame, int y, int x, float* bgr
     }
     for (int c = 0; c < 3; ++c) sums[c] = fmaf(row_sums[c], down[i], sums[c]);
   }
-  // The models were trained on resized 8-bit images, so the overshoot is rounded and cut.
-  for (int c = 0; c < 3; ++c) bgr[c] = fminf(fmaxf(rintf(sums[c]), 0.f), 255.f);
+  // Of a resized 8-bit image, the overshoot is rounded and cut.
+  for (int c = 0; c < 3; ++c) {
+    bgr[c] = SAMPLER == FLOATS ? sums[c] : fminf(fmaxf(rintf(sums[c]), 0.f), 255.f);
+  }
 }
 
+#include "samplers.cu"
+
 __device__ inline void sample(const Frame& frame, int y, int x, float* bgr) {
+  if (SAMPLER == WARP) return sample_warp(frame, y, x, bgr);
+  if (SAMPLER == PILLOW && frame.interpolation != kCopy) return sample_pillow(frame, y, x, bgr);
+  if (SAMPLER == FLOATS && frame.interpolation == kLinear) return sample_floats(frame, y, x, bgr);
   if (frame.interpolation == kCubic) return sample_cubic(frame, y, x, bgr);
   if (frame.interpolation == kLinear) return sample_linear(frame, y, x, bgr);
   if (frame.interpolation == kNearest) {

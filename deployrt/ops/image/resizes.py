@@ -115,7 +115,7 @@ class ShortestEdgeResize(Resizing):
 
     @property
     def interpolation(self) -> Interpolation:
-        return "antialias"
+        return "pillow_linear"
 
     def fit(self, height: int, width: int) -> Geometry:
         short, long = sorted((height, width))

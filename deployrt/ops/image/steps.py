@@ -7,14 +7,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from deployrt.errors import InputError, OptionError
 from deployrt.ops.image import values
 from deployrt.ops.image.base import Bounds, Step, framed
-from deployrt.ops.image.crops import CenterCrop, ResizeImage
+from deployrt.ops.image.crops import CenterCrop, ResizeImage, SquareResize
 from deployrt.ops.image.plan import Geometry, Size, Triple
+from deployrt.ops.image.ratios import ResizeToFit
 from deployrt.ops.image.resizes import (
     Letterbox,
     LetterBoxResize,
@@ -22,16 +22,36 @@ from deployrt.ops.image.resizes import (
     ResizeMult32,
     ShortestEdgeResize,
 )
+from deployrt.ops.image.warps import TopDownAffine, View, Warping
 
 
 @dataclass(frozen=True)
-class WarpAffine(Step):
+class SwapColours(Step):
+    """From RGB to BGR, or back. The means and fills of later steps are in the new order."""
+
+    swaps_colours = True
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        return image[..., ::-1]
+
+
+@dataclass(frozen=True)
+class ToFloat(Step):
+    """Make the pixels float32, so that a later resize does not round them."""
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        return image.astype(np.float32)
+
+
+@dataclass(frozen=True)
+class WarpAffine(Warping):
     """CenterNet's: back to BGR, then centred on black. The model's graph undoes the warp."""
 
     keep_res: bool = False
     pad: int = 31
     input_h: int = 512
     input_w: int = 512
+    swaps_colours = True
 
     def __post_init__(self) -> None:
         self._store(
@@ -41,9 +61,11 @@ class WarpAffine(Step):
             input_w=values.whole("input_w", self.input_w),
         )
 
-    def place(self, before: Geometry) -> Geometry:
-        canvas = self._canvas(*before.canvas)
-        return before._replace(resized=canvas, offset=(0, 0), padded=canvas, canvas=canvas)
+    def view(self, height: int, width: int) -> View:
+        canvas = self._canvas(height, width)
+        if self.keep_res:
+            return View(canvas, (height // 2, width // 2), 1.0)
+        return View(canvas, (height / 2, width / 2), canvas[1] / max(height, width))
 
     def bound(self, before: Bounds) -> Bounds:
         if not self.keep_res:
@@ -52,14 +74,7 @@ class WarpAffine(Step):
         return before and (before[0], (before[1][0] + self.pad + 1, before[1][1] + self.pad + 1))
 
     def apply(self, image: np.ndarray) -> np.ndarray:
-        height, width = image.shape[:2]
-        new_height, new_width = self._canvas(height, width)
-        x, y = (width // 2, height // 2) if self.keep_res else (width / 2, height / 2)
-        zoom = 1.0 if self.keep_res else new_width / max(height, width)
-        shift_x, shift_y = new_width / 2 - zoom * x, new_height / 2 - zoom * y
-        matrix = np.array([[zoom, 0, shift_x], [0, zoom, shift_y]])
-        bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
-        return cv2.warpAffine(bgr, matrix, (new_width, new_height), flags=cv2.INTER_LINEAR)
+        return self.resize(image)[..., ::-1]
 
     def _canvas(self, height: int, width: int) -> Size:
         if self.keep_res:
@@ -163,8 +178,13 @@ STEPS: dict[str, type[Step]] = {
         Letterbox,
         LetterBoxResize,
         ResizeImage,
+        SquareResize,
         CenterCrop,
+        ResizeToFit,
         WarpAffine,
+        TopDownAffine,
+        SwapColours,
+        ToFloat,
         NormalizeImage,
         Permute,
         Pad,
