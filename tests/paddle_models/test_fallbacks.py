@@ -50,7 +50,7 @@ def test_an_nms_that_cannot_be_cut_is_left_to_paddle(exported, file_format):
 
 def test_without_the_extra_the_operator_and_the_cure_are_named(exported, monkeypatch):
     monkeypatch.setitem(sys.modules, "paddle2onnx", None)
-    with pytest.raises(UnsupportedModelError, match=r"cannot convert: erf.*\[paddle\]"):
+    with pytest.raises(UnsupportedModelError, match=r"cannot convert: log1p.*\[paddle\]"):
         PaddleSource(exported("for_paddle2onnx").folder).to_onnx()
 
 
@@ -61,5 +61,5 @@ def test_without_the_extra_the_operator_and_the_cure_are_named(exported, monkeyp
 )
 def test_a_converter_that_dies_or_writes_nothing_is_an_error(exported, monkeypatch, script):
     monkeypatch.setattr(external, "_SCRIPT", script)
-    with pytest.raises(UnsupportedModelError, match=r"erf.*paddle2onnx failed too"):
+    with pytest.raises(UnsupportedModelError, match=r"log1p.*paddle2onnx failed too"):
         PaddleSource(exported("for_paddle2onnx").folder).to_onnx()

@@ -1,45 +1,12 @@
-"""Small Paddle programs, one for each operator and attribute that matters.
-
-``build`` takes Paddle and the input tensors. Only ``paddle_export`` calls it, in its own process.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+"""Small Paddle programs, one for each operator and attribute that matters."""
 
 import numpy as np
+from support.paddle_case import FORMATS, IMAGE, Case, any_size, case, f, raw, size_of, weight
+from support.paddle_task_cases import TASK_OPERATORS
 
-FORMATS = ("pdmodel", "json")
-IMAGE = (2, 4, 9, 11)
+__all__ = ["CASES", "CUT_DETECTORS", "FORMATS", "OPERATORS"]
+
 ANCHORS = [10, 13, 16, 30, 33, 23]
-
-
-@dataclass(frozen=True)
-class Case:
-    build: Callable
-    inputs: dict  # Name to shape, or to an array.
-    formats: tuple = FORMATS
-    free: tuple = (0,)  # The axes that are declared as unknown.
-
-
-def case(build, shape=IMAGE, *, formats=FORMATS, free=(0,), **others):
-    return Case(build, {"x": shape, **others}, formats, free)
-
-
-def any_size(build, shape=IMAGE, **others):
-    return case(build, shape, free=(0, 2, 3), **others)
-
-
-def raw(kind, slot="X", extra=None, **attributes):
-    """An operator as older versions wrote it, which today's API no longer does."""
-
-    def build(p, x):
-        block = p.static.default_main_program().current_block()
-        out = block.create_var(dtype=x.dtype)
-        inputs = {slot: x, **{name: weight(p, *size) for name, size in (extra or {}).items()}}
-        block.append_op(type=kind, inputs=inputs, outputs={"Out": out}, attrs=attributes)
-        return out
-
-    return case(build, formats=("pdmodel",))
 
 
 def through_int8(p, x):
@@ -51,16 +18,6 @@ def through_int8(p, x):
         block.append_op(type=kind, inputs={"X": x, **others}, outputs={"Y": out}, attrs=attributes)
         x = out
     return x
-
-
-def weight(p, *shape):
-    return p.static.create_parameter(
-        shape, "float32", default_initializer=p.nn.initializer.Uniform(0.1, 1)
-    )
-
-
-def f(p):
-    return p.nn.functional
 
 
 def conv(*kernel, **settings):
@@ -103,10 +60,6 @@ def iou_aware_head(p, x, size):
     joined = p.concat([fields[:, :, :4], fields[:, :, 4:5] * 2, fields[:, :, 5:]], axis=2)
     boxes, scores = p.vision.ops.yolo_box(joined.reshape([0, 24, 5, 7]), size, ANCHORS, 3, 0.1, 8)
     return boxes, scores.transpose([0, 2, 1])
-
-
-def size_of(p, x, axis):
-    return p.shape(x)[axis]
 
 
 def grid(p, x):
@@ -216,6 +169,7 @@ OPERATORS = {
     "yolo_box_iou_aware": yolo_box(27, iou_aware=True, iou_aware_factor=0.3),
     "yolo_box_any_size": yolo_box(free=(0, 2, 3)),
     "yolo_box_after_head": case(iou_aware_head, (2, 24, 5, 7), size=np.int32([[40, 64], [33, 10]])),
+    **TASK_OPERATORS,
 }
 
 
@@ -287,7 +241,7 @@ def one_image(build):
 OTHERS = {
     "for_onnx": detector(for_onnx),
     "uncut_nms": detector(doubled_after_nms),
-    "for_paddle2onnx": detector(lambda p, b, s: hard_nms(p, b, p.erf(s * weight(p, 1)))[:2]),
+    "for_paddle2onnx": detector(lambda p, b, s: hard_nms(p, b, p.log1p(s * weight(p, 1)))[:2]),
     "for_paddle_alone": case(lambda p, x: p.lgamma(p.abs(x) + weight(p, 1))),
     "one_image": one_image(
         lambda p, x: p.concat([x, p.ones([1, 1, 9, 11])], 1).reshape([1, 5, -1])

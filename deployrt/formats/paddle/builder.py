@@ -14,7 +14,8 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 OPSET = 13
 _IR_VERSION = 8
-_LATER_OPERATORS = {"DeformConv": 19}
+_LATER_OPERATORS = {"DeformConv": 19, "GridSample": 16}
+_RECURRENT = ("GRU", "LSTM", "RNN")
 _MAX_SHAPE_DATA = 64  # Longer constants cannot be sizes or axes, so shape inference is spared them.
 
 BATCH = "batch"
@@ -115,6 +116,15 @@ class GraphBuilder:
             return dim
         return self.batch if self.batch and dim == BATCH else self._measure(x, axis % x.rank)
 
+    def shape(self, x: Tensor) -> list[Size]:
+        return [self.size(x, axis) for axis in range(x.rank)]
+
+    def indices(self, length: Size) -> Tensor:
+        """0, 1, ... up to ``length``, as int64."""
+        end = self.add("Squeeze", self.vector([length]), self.vector([0]))
+        start, step = self.constant(0, np.int64), self.constant(1, np.int64)
+        return self.add("Range", start, end, step, result_shape=self.dims([length]))
+
     def sizes_in(self, x: Tensor) -> list[Size]:
         """The elements of a scalar or short vector, as far as they are known."""
         if x.sizes is not None:
@@ -183,8 +193,9 @@ def _infer_types(node: ir.Node, inputs: list[Tensor]) -> dict[str, onnx.TypeProt
         ):
             data[name] = onnx.numpy_helper.from_array(tensor.constant, name)
     # Inference takes an input that is left out only as an empty tensor.
-    types[""] = onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [0])
-    data[""] = onnx.numpy_helper.from_array(np.zeros(0, np.float32))
+    empty = np.zeros(0, np.int32 if node.op_type in _RECURRENT else np.float32)
+    data[""] = onnx.numpy_helper.from_array(empty)
+    types[""] = onnx.helper.make_tensor_type_proto(data[""].data_type, [0])
     return onnx.shape_inference.infer_node_outputs(
         onnx.defs.get_schema(node.op_type, opset),
         ir.serde.serialize_node(node),

@@ -10,6 +10,7 @@ from deployrt.formats.paddle.builder import GraphBuilder, Size, Tensor
 from deployrt.formats.paddle.operators.layout import broadcast_to, reshape_to
 from deployrt.formats.paddle.operators.registry import Call, converts
 
+_FLOAT = np.dtype(np.float32)
 _VALUE_LISTS = (
     "values",
     "fp32_values",
@@ -20,7 +21,7 @@ _VALUE_LISTS = (
 )
 
 
-@converts("assign")
+@converts("assign", "share_data")
 def assign(graph: GraphBuilder, op: Call) -> Tensor:
     return op["X"]
 
@@ -34,7 +35,7 @@ def assign_value(graph: GraphBuilder, op: Call) -> Tensor:
 @converts("shape")
 def shape(graph: GraphBuilder, op: Call) -> Tensor:
     x = op["Input"]
-    return graph.cast(graph.vector([graph.size(x, axis) for axis in range(x.rank)]), op.dtype)
+    return graph.cast(graph.vector(graph.shape(x)), op.dtype)
 
 
 @converts("fill_constant")
@@ -44,7 +45,7 @@ def fill_constant(graph: GraphBuilder, op: Call) -> Tensor:
 
 @converts("fill_any_like")
 def fill_like(graph: GraphBuilder, op: Call) -> Tensor:
-    return _fill(graph, op, [graph.size(op["X"], axis) for axis in range(op["X"].rank)])
+    return _fill(graph, op, graph.shape(op["X"]))
 
 
 @converts("fill_constant_batch_size_like")
@@ -85,3 +86,26 @@ def meshgrid(graph: GraphBuilder, op: Call) -> list[Tensor]:
         along_axis = [size if index == axis else 1 for index, size in enumerate(sizes)]
         grids.append(broadcast_to(graph, reshape_to(graph, vector, along_axis), sizes))
     return grids
+
+
+@converts("linspace")
+def linspace(graph: GraphBuilder, op: Call) -> Tensor:
+    (count,) = op.sizes(graph, "Num")
+    start, stop, number = (op.scalar(graph, _FLOAT, slot) for slot in ("Start", "Stop", "Num"))
+    one = graph.constant(1, _FLOAT)
+    gaps = graph.add("Max", graph.add("Sub", number, one), one)
+    step = graph.add("Div", graph.add("Sub", stop, start), gaps)
+    offsets = graph.add("Mul", graph.cast(graph.indices(count), _FLOAT), step)
+    return graph.cast(graph.add("Add", offsets, start), op.dtype)
+
+
+@converts("size")
+def count_elements(graph: GraphBuilder, op: Call) -> Tensor:
+    return graph.add("ReduceProd", graph.vector([1, *graph.shape(op["Input"])]), keepdims=0)
+
+
+@converts("one_hot_v2")
+def one_hot(graph: GraphBuilder, op: Call) -> Tensor:
+    (depth,) = op.sizes(graph, "depth", "depth_tensor")
+    labels = graph.add("Unsqueeze", graph.cast(op["X"], np.int64), graph.vector([-1]))
+    return graph.cast(graph.add("Equal", labels, graph.indices(depth)), op.dtype)

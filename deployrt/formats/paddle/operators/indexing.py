@@ -1,10 +1,14 @@
-"""Operators that take parts of a tensor."""
+"""Operators that take, move or replace slices of a tensor."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from deployrt.formats.paddle.builder import Dim, GraphBuilder, Size, Tensor
+from deployrt.formats.paddle.operators.creation import assign_value
+from deployrt.formats.paddle.operators.layout import broadcast_to, reshape_to
 from deployrt.formats.paddle.operators.registry import Call, converts, positive_axis
 
 _BEFORE_START = -(2**31) + 1  # Fits TensorRT's 32-bit indices.
@@ -31,11 +35,11 @@ def take_slice(graph: GraphBuilder, op: Call) -> Tensor:
         scalar.sizes = sizes
         return scalar
 
-    part = _slice(graph, x, axes, starts, ends, steps)
+    part = sliced(graph, x, axes, starts, ends, steps)
     return graph.add("Squeeze", part, graph.vector(dropped)) if dropped else part
 
 
-def _slice(
+def sliced(
     graph: GraphBuilder,
     x: Tensor,
     axes: Sequence[int],
@@ -58,13 +62,13 @@ def _slice(
 def flip(graph: GraphBuilder, op: Call) -> Tensor:
     axes = [positive_axis(axis, op["X"].rank) for axis in op.ints(graph, "axis")]
     backwards = [-1] * len(axes)
-    return _slice(graph, op["X"], axes, backwards, [_BEFORE_START] * len(axes), backwards)
+    return sliced(graph, op["X"], axes, backwards, [_BEFORE_START] * len(axes), backwards)
 
 
 @converts("split")
 def split(graph: GraphBuilder, op: Call) -> list[Tensor]:
     x, count = op["X"], len(op.declared)
-    axis = positive_axis((op.ints(graph, "axis", "AxisTensor") or [0])[0], x.rank)
+    axis = op.axis(graph, x.rank, "AxisTensor")
     sections, length = op.ints(graph, "sections", "SectionsTensorList"), x.shape[axis]
     if not sections and isinstance(length, int):
         sections = [length // count] * count
@@ -75,3 +79,48 @@ def split(graph: GraphBuilder, op: Call) -> list[Tensor]:
         sections = [rest if section == -1 else section for section in sections]
     operands = [x, graph.vector(sections)] if sections else [x]
     return graph.add_many("Split", operands, count, {"axis": axis})
+
+
+@converts("unbind")
+@converts("unstack", outputs="Y")
+def unstack(graph: GraphBuilder, op: Call) -> list[Tensor]:
+    x = op["X"]
+    axis, places = op.axis(graph, x.rank), range(len(op.declared))
+    return [graph.add("Gather", x, graph.constant(at, np.int64), axis=axis) for at in places]
+
+
+@converts("roll")
+def roll(graph: GraphBuilder, op: Call) -> Tensor:
+    axes, shifts = op.ints(graph, "axis"), op.sizes(graph, "shifts", "ShiftsTensor")
+    x = op["X"] if axes else reshape_to(graph, op["X"], [-1])
+    for named, shift in zip(axes or [0], shifts, strict=True):
+        axis = positive_axis(named, x.rank)
+        length = graph.size(x, axis)
+        if not (isinstance(length, int) and isinstance(shift, int)):
+            places = graph.add("Sub", graph.indices(length), graph.vector([shift]))
+            x = graph.add("Gather", x, graph.add("Mod", places, graph.vector([length])), axis=axis)
+        elif cut := -shift % length:
+            parts = (sliced(graph, x, [axis], [a], [b], [1]) for a, b in ((cut, length), (0, cut)))
+            x = graph.add("Concat", *parts, axis=axis)
+    return x if axes else reshape_to(graph, x, graph.shape(op["X"]))
+
+
+@converts("set_value")
+def set_value(graph: GraphBuilder, op: Call) -> Tensor:
+    """The slice is taken of the elements' numbers, which then say where the values go."""
+    x = op["Input"]
+    flat = reshape_to(graph, x, [-1])
+    numbers = reshape_to(graph, graph.indices(graph.size(flat, 0)), graph.shape(x))
+    axes = [positive_axis(axis, x.rank) for axis in op.ints(graph, "axes")]
+    starts = op.sizes(graph, "starts", "StartsTensorList")
+    ends = op.sizes(graph, "ends", "EndsTensorList")
+    steps = op.ints(graph, "steps", "StepsTensorList") or [1] * len(axes)
+    places = sliced(graph, numbers, axes, starts, ends, steps) if axes else numbers
+    values = op["ValueTensor"] if op.override("ValueTensor") else assign_value(graph, op)
+    if op.ints(graph, "none_axes") and any(size != 1 for size in values.shape):
+        raise ValueError("its index adds axes")
+    dropped = op.ints(graph, "decrease_axes")
+    sizes = [size for axis, size in enumerate(graph.shape(places)) if axis not in dropped]
+    values = broadcast_to(graph, values, [1] * (values.rank - len(sizes)) + sizes)
+    updates = (reshape_to(graph, each, [-1]) for each in (places, graph.cast(values, x.dtype)))
+    return reshape_to(graph, graph.add("ScatterElements", flat, *updates), graph.shape(x))

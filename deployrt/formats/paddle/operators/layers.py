@@ -1,4 +1,4 @@
-"""Convolution, normalisation and pooling of images."""
+"""Convolutions, and what other layers on images share with them."""
 
 from __future__ import annotations
 
@@ -50,25 +50,47 @@ def deformable_conv(graph: GraphBuilder, op: Call) -> Tensor:
     return graph.add("DeformConv", op["Input"], op["Filter"], op["Offset"], *mask, **attributes)
 
 
+@converts("conv2d_transpose", "depthwise_conv2d_transpose", outputs="Output")
+@in_any_layout("Input", "data_format")
+def conv2d_transpose(graph: GraphBuilder, op: Call) -> Tensor:
+    x, window = op["Input"], _window(graph, op)
+    if "pads" not in window:
+        raise ValueError('its padding is "SAME", for an image of unknown size')
+    extra = op.ints(graph, "output_padding")
+    if wanted := op.ints(graph, "output_size"):
+        if (size := known_size(x)) is None:
+            raise ValueError("it has an output size, for an image of unknown size")
+        reach = (np.array(window["kernel_shape"]) - 1) * window["dilations"] + 1
+        least = (np.array(size) - 1) * window["strides"] + reach
+        extra = (wanted - least + window["pads"][:2] + window["pads"][2:]).tolist()
+    if any(extra):
+        window["output_padding"] = extra
+    return graph.add("ConvTranspose", x, op["Filter"], *op.override("Bias"), **window)
+
+
 def _convolution(graph: GraphBuilder, op: Call) -> dict[str, Any]:
-    x, weights, groups = op["Input"], op["Filter"], int(op.get("groups", 1))
-    kernel, strides = _pair(weights.shape[2:], "kernel"), _pair(op.ints(graph, "strides"), "stride")
-    channels, per_group = x.shape[1], weights.shape[1]
+    channels, per_group, groups = op["Input"].shape[1], op["Filter"].shape[1], op.get("groups", 1)
     if isinstance(channels, int) and isinstance(per_group, int) and channels != per_group * groups:
         raise ValueError(f"{groups} groups of {per_group} channels do not make {channels}")
+    return _window(graph, op)
+
+
+def _window(graph: GraphBuilder, op: Call) -> dict[str, Any]:
+    x, weights, groups = op["Input"], op["Filter"], int(op.get("groups", 1))
+    kernel, strides = pair(weights.shape[2:], "kernel"), pair(op.ints(graph, "strides"), "stride")
     is_same = op.get("padding_algorithm", "") == "SAME"  # Paddle then ignores the dilation.
-    dilations = [1, 1] if is_same else _pair(op.ints(graph, "dilations") or [1, 1], "dilation")
+    dilations = [1, 1] if is_same else pair(op.ints(graph, "dilations") or [1, 1], "dilation")
     window = {"kernel_shape": kernel, "strides": strides, "dilations": dilations, "group": groups}
-    return window | _padding(graph, op, x, kernel, strides)
+    return window | padding(graph, op, x, kernel, strides)
 
 
-def _pair(values: Sequence[Any], what: str) -> list[int]:
+def pair(values: Sequence[Any], what: str) -> list[int]:
     if len(values) != 2 or not all(isinstance(value, int) and value > 0 for value in values):
         raise ValueError(f"its {what} is {list(values)}, not two positive numbers")
     return list(values)
 
 
-def _padding(
+def padding(
     graph: GraphBuilder, op: Call, x: Tensor, kernel: list[int], strides: list[int]
 ) -> dict[str, Any]:
     algorithm = op.get("padding_algorithm", "EXPLICIT")
@@ -92,59 +114,3 @@ def _padding(
 def known_size(x: Tensor) -> tuple[int, int] | None:
     _, _, height, width = x.shape
     return (height, width) if isinstance(height, int) and isinstance(width, int) else None
-
-
-@converts("batch_norm", "sync_batch_norm", outputs="Y")
-@in_any_layout("X", "data_layout")
-def batch_norm(graph: GraphBuilder, op: Call) -> Tensor:
-    if op.get("trainable_statistics", False) and not op.get("use_global_stats", False):
-        raise ValueError("it normalises by the statistics of each batch")
-    x, mean = op["X"], op["Mean"]
-    (channels,) = mean.shape
-    if not isinstance(channels, int) or x.shape[1] not in (channels, None):
-        raise ValueError(f"it has statistics for {channels} channels, not {x.shape[1]}")
-    scale, bias = (
-        op[slot] if slot in op.inputs else graph.constant(np.full(channels, default, mean.dtype))
-        for slot, default in (("Scale", 1), ("Bias", 0))
-    )
-    epsilon = float(op.get("epsilon", 1e-5))
-    return graph.add("BatchNormalization", x, scale, bias, mean, op["Variance"], epsilon=epsilon)
-
-
-@converts("pool2d")
-@in_any_layout("X", "data_format")
-def pool2d(graph: GraphBuilder, op: Call) -> Tensor:
-    x, kernel = op["X"], op.ints(graph, "ksize")
-    operator = {"max": "MaxPool", "avg": "AveragePool"}[op.attributes["pooling_type"]]
-    if op.get("global_pooling", False) or (op.get("adaptive", False) and kernel == [1, 1]):
-        return graph.add("Global" + operator, x)
-    kernel = _pair(kernel, "kernel")
-    if op.get("adaptive", False):
-        size = known_size(x)
-        if size is None or size[0] % kernel[0] or size[1] % kernel[1]:
-            raise ValueError("its adaptive windows are not all of one known size")
-        window = [size[0] // kernel[0], size[1] // kernel[1]]
-        return graph.add(operator, x, kernel_shape=window, strides=window)
-
-    strides = _pair(op.ints(graph, "strides"), "stride")
-    attributes = _padding(graph, op, x, kernel, strides)
-    counts_padding = operator == "AveragePool" and not op.get("exclusive", True)
-    if counts_padding and any(attributes.get("pads", [1])):
-        attributes["count_include_pad"] = 1
-    if op.get("ceil_mode", False) and "pads" in attributes:
-        attributes |= _rounded_up(x, kernel, strides, attributes)
-    return graph.add(operator, x, kernel_shape=kernel, strides=strides, **attributes)
-
-
-def _rounded_up(
-    x: Tensor, kernel: list[int], strides: list[int], attributes: dict[str, Any]
-) -> dict[str, Any]:
-    """``ceil_mode`` as padding where the size is known, since runtimes differ on its corners."""
-    pads, size = list(attributes["pads"]), known_size(x)
-    for axis, length in enumerate(size or ()):
-        pads[axis + 2] += -(length + pads[axis] + pads[axis + 2] - kernel[axis]) % strides[axis]
-    if "count_include_pad" in attributes and (size is None or pads != attributes["pads"]):
-        raise ValueError("it both rounds its size up and counts padding in the average")
-    if pads[2] >= kernel[0] or pads[3] >= kernel[1]:
-        raise ValueError("its last window lies wholly outside the image")
-    return {"pads": pads} if size else {"ceil_mode": 1}

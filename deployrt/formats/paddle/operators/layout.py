@@ -63,7 +63,7 @@ def _count(shape: Sequence[Dim]) -> tuple[int, int | None]:
 def flatten(graph: GraphBuilder, op: Call) -> Tensor:
     x = op["X"]
     start, stop = (positive_axis(op.get(name, 1), x.rank) for name in ("start_axis", "stop_axis"))
-    sizes = [graph.size(x, axis) for axis in range(x.rank)]
+    sizes = graph.shape(x)
     return reshape_to(graph, x, [*sizes[:start], -1, *sizes[stop + 1 :]])
 
 
@@ -84,6 +84,8 @@ def squeeze(graph: GraphBuilder, op: Call) -> Tensor:
     x = op["X"]
     named = {positive_axis(axis, x.rank) for axis in op.ints(graph, "axes") or range(x.rank)}
     axes = sorted(axis for axis in named if x.shape[axis] == 1)  # Paddle passes over longer ones.
+    if x.rank - len(named) == len(op.declared[0].shape):  # The program knows that all are 1.
+        axes = sorted(named)
     if x.rank - len(axes) != len(op.declared[0].shape) and op.declared[0].shape != (1,):
         raise ValueError("the axes that it removes depend on the input's size")
     return graph.add("Squeeze", x, graph.vector(axes)) if axes else x
@@ -101,7 +103,7 @@ def unsqueeze(graph: GraphBuilder, op: Call) -> Tensor:
 @converts("concat")
 def concat(graph: GraphBuilder, op: Call) -> Tensor:
     parts = op.inputs["X"]
-    axis = positive_axis((op.ints(graph, "axis", "AxisTensor") or [0])[0], parts[0].rank)
+    axis = op.axis(graph, parts[0].rank, "AxisTensor")
     return _join(graph, op, parts, axis)
 
 
@@ -132,6 +134,13 @@ def expand(graph: GraphBuilder, op: Call) -> Tensor:
     x, sizes = op["X"], op.sizes(graph, "shape", "Shape", "expand_shapes_tensor")
     kept = [graph.size(x, i - len(sizes)) if size == -1 else size for i, size in enumerate(sizes)]
     return broadcast_to(graph, x, kept)
+
+
+@converts("expand_as_v2")
+def expand_as(graph: GraphBuilder, op: Call) -> Tensor:
+    like = op.override("Y", "target_tensor")
+    sizes = graph.shape(like[0]) if like else op.sizes(graph, "target_shape")
+    return broadcast_to(graph, op["X"], sizes)
 
 
 def broadcast_to(graph: GraphBuilder, x: Tensor, sizes: Sequence[Size]) -> Tensor:

@@ -57,6 +57,9 @@ class Call:
             raise ValueError(f"its {attribute} is computed at run time")
         return known
 
+    def axis(self, graph: GraphBuilder, rank: int, *slots: str, default: int = 0) -> int:
+        return positive_axis((self.ints(graph, "axis", *slots) or [default])[0], rank)
+
     def scalar(self, graph: GraphBuilder, dtype: np.dtype, attribute: str, *slots: str) -> Tensor:
         if not (tensors := self.override(*slots, attribute)):
             return graph.constant(np.array(self.attributes[attribute]).astype(dtype))

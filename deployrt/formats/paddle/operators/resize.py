@@ -57,3 +57,17 @@ def _sampling(op: Call) -> dict[str, Any]:
         coordinates = "pytorch_half_pixel"
     rounding = "round_prefer_ceil" if aligned and mode == "nearest" else "floor"
     return {"mode": mode, "coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
+
+
+@converts("grid_sampler", outputs="Output")
+def grid_sample(graph: GraphBuilder, op: Call) -> Tensor:
+    if op["X"].rank != 4:
+        raise ValueError(f"its input has {op['X'].rank} axes, not 4")
+    return graph.add(
+        "GridSample",
+        op["X"],
+        op["Grid"],
+        mode=op.get("mode", "bilinear"),
+        padding_mode=op.get("padding_mode", "zeros"),
+        align_corners=int(op.get("align_corners", True)),
+    )
