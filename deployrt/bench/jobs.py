@@ -44,8 +44,10 @@ def measure_jobs(
     with start_model(spec, option_for_job(spec, option, ENDLESS)) as model:
         picture, settings, batch = model.accept(image), model.settings_for("show"), model.max_batch
         with model.stages(picture, settings, batch=batch) as parts:
-            timing = time_in_turns({"network": parts["network"]}, seconds)["network"]
-        network = batch / timing.median_ms * 1e3
+            # A composite's stages are its parts, and all of them are its floor.
+            floors = {"network": parts["network"]} if "network" in parts else parts
+            timings = time_in_turns(floors, seconds).values()
+        network = batch / sum(timing.median_ms for timing in timings) * 1e3
         model.warm_up(settings, picture)
         for source in sources:
             decoder = decoding_rate(files_of(source))  # First, so that both find the files cached.

@@ -7,6 +7,7 @@ can take minutes: --device cpu or --no-backends avoids it.
 from __future__ import annotations
 
 import argparse
+import os
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +19,7 @@ from deployrt.option import RuntimeOption
 
 if TYPE_CHECKING:
     from deployrt.chain import Candidate
-    from deployrt.vision.pipeline.decoder import Decoder
-    from deployrt.vision.pipeline.spec import ModelSpec
+    from deployrt.vision.composite_spec import Spec
 
 JSON_VERSION = 1
 _SHOWN_LABELS = 10
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     spec, evidence = identify(args.model, option, **family_keywords(args))
     facts = _facts(spec, evidence.reason)
     if not args.json:
-        _print_facts(facts, spec.decoder)
+        _print_facts(facts, spec)
     candidates = [] if args.no_backends else asked_candidates(args, option)
     trials = [_try(spec, candidate, option) for candidate in candidates]
     if args.json:
@@ -52,9 +52,25 @@ def run(args: argparse.Namespace) -> int:
     return ExitCode.NO_BACKEND if trials and not any(t["runs"] for t in trials) else ExitCode.OK
 
 
-def _facts(spec: ModelSpec, reason: str) -> dict[str, Any]:
+def _facts(spec: Spec, reason: str) -> dict[str, Any]:
+    from deployrt.vision.composite_spec import CompositeSpec
     from deployrt.vision.loader import model_class
 
+    if isinstance(spec, CompositeSpec):
+        parts = [
+            {"role": role, **_facts(part, f"the part for {role}")}
+            for role, part in zip(spec.roles, spec.parts, strict=True)
+        ]
+        return {
+            "model": os.path.commonpath([part["model"] for part in parts]),
+            "family": spec.family,
+            "format": " and ".join(dict.fromkeys(part["format"] for part in parts)),
+            "task": spec.model.task,
+            "reason": reason,
+            "settings": spec.describe(),
+            "labels": list(spec.labels),
+            "parts": parts,
+        }
     info = spec.store.info
     return {
         "model": spec.store.source.name,
@@ -73,7 +89,7 @@ def _facts(spec: ModelSpec, reason: str) -> dict[str, Any]:
     }
 
 
-def _try(spec: ModelSpec, candidate: Candidate, option: RuntimeOption) -> dict[str, Any]:
+def _try(spec: Spec, candidate: Candidate, option: RuntimeOption) -> dict[str, Any]:
     from deployrt.jobs.text import reason_of
     from deployrt.vision.loader import start_model
 
@@ -86,7 +102,7 @@ def _try(spec: ModelSpec, candidate: Candidate, option: RuntimeOption) -> dict[s
     return {"backend": candidate.name, "runs": True, "detail": ", ".join(filter(None, details))}
 
 
-def _print_facts(facts: dict[str, Any], decoder: Decoder[Any, Any]) -> None:
+def _print_facts(facts: dict[str, Any], spec: Spec) -> None:
     def tensors(key: str) -> list[str]:
         return [f"{one['name']}: {one['dtype']} {list(one['shape'])}" for one in facts[key]]
 
@@ -100,6 +116,16 @@ def _print_facts(facts: dict[str, Any], decoder: Decoder[Any, Any]) -> None:
         "model": [facts["model"]],
         "family": [f"{facts['family']} ({facts['format']}), as {facts['reason']}"],
         "task": [facts["task"]],
+    }
+    if "parts" in facts:
+        sections["settings"] = [f"{name}={value}" for name, value in facts["settings"].items()]
+        _print_sections(sections)
+        for its_facts, part in zip(facts["parts"], spec.parts, strict=True):
+            print()
+            _print_facts(its_facts, part)
+        return
+    decoder = spec.parts[0].decoder
+    sections |= {
         "classes": [f"{len(labels)}: {names}" if labels else "unnamed"],
         "inputs": tensors("inputs"),
         "outputs": tensors("outputs"),
@@ -111,6 +137,10 @@ def _print_facts(facts: dict[str, Any], decoder: Decoder[Any, Any]) -> None:
         ],
         "notes": facts["notes"],
     }
+    _print_sections(sections)
+
+
+def _print_sections(sections: dict[str, list[str]]) -> None:
     print_table(
         ("" if place else title, line)
         for title, lines in sections.items()

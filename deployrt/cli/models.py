@@ -13,7 +13,7 @@ from deployrt.hub.names import DEFAULT_MODEL
 from deployrt.option import RuntimeOption
 
 if TYPE_CHECKING:
-    from deployrt.vision.pipeline.spec import ModelSpec
+    from deployrt.vision.composite_spec import Spec
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, conf_help: str) -> None:
@@ -59,7 +59,7 @@ def keywords_from(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
 
 
-def spec_from(args: argparse.Namespace, option: RuntimeOption) -> ModelSpec:
+def spec_from(args: argparse.Namespace, option: RuntimeOption) -> Spec:
     """The model that the arguments name. No backend starts yet."""
     from deployrt.configs.labels import read_labels
     from deployrt.vision.loader import load_spec

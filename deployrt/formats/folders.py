@@ -48,17 +48,29 @@ def model_for(path: Path) -> Path:
 
 
 def model_in(folder: Path) -> Path:
-    """The one model in ``folder`` or, if there is none, in the folders directly inside it."""
+    """The only one of ``models_in``."""
+    models = models_in(folder)
+    if len(models) > 1:
+        raise several_models(folder, models)
+    return models[0]
+
+
+def several_models(folder: Path, models: list[Path], more: str = "") -> ModelError:
+    names = ", ".join(str(path.relative_to(folder)) for path in models)
+    return ModelError(f"{folder} holds several models ({names}). Name one of the files.{more}")
+
+
+def models_in(folder: Path) -> list[Path]:
+    """The models in ``folder`` or, if there are none, in the folders directly inside it."""
     entries = _entries(folder)
-    if model := _model_among(folder, entries):
-        return model
+    if found := _models_among(folder, entries):
+        return found
     inner = {}
     for entry in [entry for entry in entries if entry.is_dir()][:_MOST_FOLDERS]:
         with suppress(ModelError):
             inner[entry] = _entries(entry)
-    found = [model for entry, its in inner.items() if (model := _model_among(entry, its))]
-    if found:
-        return _only_one(folder, found)
+    if found := [model for entry, its in inner.items() for model in _models_among(entry, its)]:
+        return found
     refuse_foreign_among([*entries, *(path for its in inner.values() for path in its)])
     raise ModelError(
         f"{folder} holds no model: expected model.pdmodel, model.json or __model__, or an .onnx, "
@@ -73,22 +85,15 @@ def _entries(folder: Path) -> list[Path]:
         raise ModelError(f"Cannot read {folder}: {error.strerror}") from error
 
 
-def _model_among(folder: Path, entries: list[Path]) -> Path | None:
+def _models_among(folder: Path, entries: list[Path]) -> list[Path]:
     if program := find_program(folder):
-        return program
+        return [program]
     # Such a repository may hold an ONNX export too, which lacks the decoding that we build in.
     with suppress(ModelError):
         if folder / WEIGHTS in entries and read_json(folder / CONFIG).get("model_type") == "detr":
-            return folder / WEIGHTS
+            return [folder / WEIGHTS]
     for kind in ("onnx", "wts", "detr", "engine"):
         found = [path for path in entries if FORMATS_BY_SUFFIX.get(path.suffix.lower()) == kind]
         if found := [path for path in found if not path.is_dir()]:
-            return _only_one(folder, found)
-    return None
-
-
-def _only_one(folder: Path, models: list[Path]) -> Path:
-    if len(models) > 1:
-        names = ", ".join(str(path.relative_to(folder)) for path in models)
-        raise ModelError(f"{folder} holds several models ({names}). Name one of the files.")
-    return models[0]
+            return found
+    return []

@@ -24,10 +24,10 @@ from deployrt.media.images import to_bgr
 from deployrt.media.items import Item
 from deployrt.option import RuntimeOption
 from deployrt.results.agreement import TOLERANCES, Agreement, Findings, Tolerance
+from deployrt.vision.composite_spec import Spec
 from deployrt.vision.flow import Wishes
 from deployrt.vision.loader import load_spec, start_model
 from deployrt.vision.model import Model
-from deployrt.vision.pipeline.spec import ModelSpec
 from deployrt.vision.runner import Runner
 
 _USUAL_SIDE = 640  # The tolerances hold up to it, and grow with a larger image.
@@ -59,7 +59,7 @@ class Verification:
 
 
 def verify_backends(
-    model: PathLike | ModelSpec,
+    model: PathLike | Spec,
     sources: PathLike | Iterable[PathLike] = (),
     option: RuntimeOption | None = None,
     *,
@@ -137,7 +137,7 @@ class _Trial:
 
     def __init__(
         self,
-        spec: ModelSpec,
+        spec: Spec,
         option: RuntimeOption,
         images: dict[Path, np.ndarray],
         keywords: dict[str, Any],

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 from deployrt.errors import ModelError, OptionError
 from deployrt.vision import refusals
 from deployrt.vision.classification import families as classification
 from deployrt.vision.clues import Clues, Evidence
+from deployrt.vision.composite_spec import Spec
 from deployrt.vision.detection import paddle_families, torch_families, yolo, yolo_families
 from deployrt.vision.family import Family
+from deployrt.vision.group import Group
 from deployrt.vision.keypointdetection import families as keypointdetection
 from deployrt.vision.ocr import families as ocr
 from deployrt.vision.segmentation import families as segmentation
@@ -25,6 +28,9 @@ FAMILIES = (
     Family("a model that deployrt lacks", None, refusals.recognise, refusals.describe),
     Family("an unknown network", None, yolo.recognise_nothing, partial(yolo.describe, None)),
 )
+
+# What goes round a model of any family: ``wrap(spec, *, KEYWORDS)``, if ``load`` got one of those.
+WRAPPERS: tuple[Callable[..., Spec], ...] = ()
 
 
 def find_family(name: str) -> Family | None:
@@ -46,9 +52,12 @@ def check_choice(task: object, family: object) -> Family | None:
     return row
 
 
-def choose(clues: Clues, task: str | None = None) -> tuple[Family, Evidence]:
+def choose(clues: Clues | Group, task: str | None = None) -> tuple[Family, Evidence]:
     """The row with the best evidence. ``task`` only breaks a tie."""
-    claims = [(row, evidence) for row in FAMILIES if (evidence := row.recognise(clues))]
+    rows = (row for row in FAMILIES if row.is_composite == isinstance(clues, Group))
+    claims = [(row, evidence) for row in rows if (evidence := row.recognise(clues))]
+    if not claims:  # Some row claims every lone file.
+        raise ModelError("they make no pipeline that deployrt knows")
     top = max(evidence.rank for _, evidence in claims)
     best = [claim for claim in claims if claim[1].rank == top]
     best = [claim for claim in best if claim[0].model] or best
@@ -66,7 +75,7 @@ def choose(clues: Clues, task: str | None = None) -> tuple[Family, Evidence]:
     return row, evidence
 
 
-def check_keywords(row: Family, clues: Clues) -> None:
+def check_keywords(row: Family, clues: Clues | Group) -> None:
     for keyword in clues.keywords.keys() - set(row.keywords):
         if row.model:
             raise OptionError(

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from deployrt.errors import ModelError, OptionError
 from deployrt.formats.detr.download import fetch_checkpoint
-from deployrt.formats.folders import model_for
+from deployrt.formats.folders import model_for, models_in, several_models
 from deployrt.hub.names import NAMED_MODELS, find_named_model
 from deployrt.option import RuntimeOption
 from deployrt.vision import families
 from deployrt.vision.clues import Clues, Evidence, Rank
-from deployrt.vision.pipeline.spec import ModelSpec
+from deployrt.vision.composite_spec import CompositeSpec, Spec
+from deployrt.vision.family import Family, keywords_of
+from deployrt.vision.group import MOST_MEMBERS, Group
 from deployrt.vision.sidecar import exported_spec, sidecar_path
 
 if TYPE_CHECKING:
@@ -22,12 +24,12 @@ if TYPE_CHECKING:
     from deployrt.vision.classification.model import Classifier
     from deployrt.vision.detection.model import Detector
     from deployrt.vision.model import Model
-    from deployrt.vision.network_model import NetworkModel
 
 PathOrName = str | os.PathLike[str]
 
 # Without it, "owner/name" could as well be a mistyped "models/picodet".
 HUB_PREFIX = "hf://"
+_NAMED = Evidence(Rank.KEYWORD, "family= names it")
 
 
 @overload
@@ -77,12 +79,14 @@ def load(
     return start_model(spec, option)
 
 
-def start_model(spec: ModelSpec, option: RuntimeOption | None = None) -> Model[Result]:
+def start_model(spec: Spec, option: RuntimeOption | None = None) -> Model[Result]:
     """Start a backend for ``spec``, in the class that it names."""
     return model_class(spec).from_spec(spec, option)
 
 
-def model_class(spec: ModelSpec) -> type[NetworkModel[Any]]:
+def model_class(spec: Spec) -> type[Model[Any]]:
+    if isinstance(spec, CompositeSpec):
+        return spec.model
     row = families.find_family(spec.family)
     if row is None or row.model is None:
         raise ModelError(f"{spec.store.source.name} is of an unknown family, {spec.family!r}")
@@ -91,7 +95,7 @@ def model_class(spec: ModelSpec) -> type[NetworkModel[Any]]:
 
 def load_spec(
     path_or_name: PathOrName, option: RuntimeOption | None = None, **keywords: Any
-) -> ModelSpec:
+) -> Spec:
     """All that ``load``, whose keywords it takes, finds out before it starts a backend."""
     return identify(path_or_name, option, **keywords)[0]
 
@@ -103,15 +107,54 @@ def identify(
     task: str | None = None,
     family: str | None = None,
     **keywords: Any,
-) -> tuple[ModelSpec, Evidence]:
+) -> tuple[Spec, Evidence]:
     """The spec, and what decided its family."""
     if not isinstance(path_or_name, str | os.PathLike) or not os.fspath(path_or_name):
         raise OptionError(f"Give the model as a path or a name, not as {path_or_name!r:.60}")
     if not isinstance(option, RuntimeOption | None):
         raise OptionError(f"The option must be a RuntimeOption, not {option!r:.60}")
     row = families.check_choice(task, family)
+    wrappers = [
+        (wrap, {name: keywords.pop(name) for name in keywords_of(wrap) if name in keywords})
+        for wrap in families.WRAPPERS
+    ]
     path = _local_path(path_or_name, option)
-    clues = Clues(model_for(path), option, keywords, pointed_at=path)
+    models = models_in(path) if path.is_dir() else [path]
+    if len(models) > 1:
+        spec, evidence = _identify_group(path, models, option, task, row, keywords)
+    elif row and row.is_composite:
+        raise ModelError(f"{row.name} loads from a folder of its models, but {path} is one model")
+    else:
+        clues = Clues(model_for(path), option, keywords, pointed_at=path)
+        spec, evidence = _identify_one(clues, option, task, row)
+    for wrap, own in wrappers:
+        if given := {name: value for name, value in own.items() if value is not None}:
+            spec = wrap(spec, **given)
+    return spec, evidence
+
+
+def _identify_group(
+    folder: Path,
+    models: list[Path],
+    option: RuntimeOption | None,
+    task: str | None,
+    row: Family | None,
+    keywords: dict[str, Any],
+) -> tuple[Spec, Evidence]:
+    if len(models) > MOST_MEMBERS or (row and not row.is_composite):
+        raise several_models(folder, models)
+    try:
+        group = Group(folder, models, option, keywords)
+        row, evidence = (row, _NAMED) if row else families.choose(group, task)
+    except ModelError as error:
+        raise several_models(folder, models, f" They do not load together: {error}") from error
+    families.check_keywords(row, group)
+    return row.describe(group, option, **group.keywords), evidence
+
+
+def _identify_one(
+    clues: Clues, option: RuntimeOption | None, task: str | None, row: Family | None
+) -> tuple[Spec, Evidence]:
     if spec := exported_spec(clues, option):
         evidence = Evidence(Rank.SIDECAR, f"{sidecar_path(clues.name).name} says")
         kind = model_class(spec)
@@ -121,10 +164,7 @@ def identify(
                 f"{evidence.reason}. Leave out family= and task=."
             )
         return spec, evidence
-    if row is None:
-        row, evidence = families.choose(clues, task)
-    else:
-        evidence = Evidence(Rank.KEYWORD, "family= names it")
+    row, evidence = (row, _NAMED) if row else families.choose(clues, task)
     families.check_keywords(row, clues)
     return row.describe(clues, option, **clues.keywords), evidence
 

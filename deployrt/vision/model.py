@@ -8,12 +8,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Generic, TypeVar
 
+from deployrt.option import RuntimeOption
 from deployrt.report import Report
 from deployrt.results.base import Result
 from deployrt.vision.pipeline.base import Stages
 from deployrt.vision.pipeline.decoder import Use
 from deployrt.vision.pipeline.picture import Picture
-from deployrt.vision.pipeline.spec import ModelSpec
 from deployrt.vision.scoring import Scorer
 
 R_co = TypeVar("R_co", bound=Result, covariant=True)
@@ -28,8 +28,13 @@ class Model(ABC, Generic[R_co]):
     """
 
     task: ClassVar[str]
-    spec: ModelSpec
+    spec: Any  # A ModelSpec, or a composite's CompositeSpec.
     _task_predict: ClassVar[Callable[..., Any]]  # ``predict``, as the task's class defines it.
+
+    @classmethod
+    @abstractmethod
+    def from_spec(cls: type[M], spec: Any, option: RuntimeOption | None = None) -> M:
+        """Start the backends."""
 
     @abstractmethod
     def predict(self, image: Any, *values: Any, **keywords: Any) -> R_co:
@@ -90,7 +95,7 @@ class Model(ABC, Generic[R_co]):
 
     @classmethod
     @abstractmethod
-    def scorer(cls, spec: ModelSpec, annotations: str | os.PathLike[str]) -> Scorer[R_co]:
+    def scorer(cls, spec: Any, annotations: str | os.PathLike[str]) -> Scorer[R_co]:
         """Read the truth in the task's usual format, and match it with the spec's labels."""
 
     @property

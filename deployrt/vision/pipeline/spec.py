@@ -16,8 +16,28 @@ D = TypeVar("D", bound=Decoder[Any, Any])
 _OLD_FIELDS = {"model": "store", "head": "decoder", "nms": "settings"}
 
 
+class Keywords:
+    """What the specs of one network and of several share."""
+
+    family: str
+
+    @property
+    def keywords(self) -> dict[str, float]:
+        """What a call or a request may override, with its value."""
+        raise NotImplementedError
+
+    def refuse_unknown(self, keywords: Iterable[str]) -> None:
+        known = self.keywords
+        for name in keywords:
+            if name not in known:
+                raise OptionError(
+                    f"{name} does not apply to {self.family}, which takes "
+                    f"{' and '.join(known) or 'no settings'}"
+                )
+
+
 @dataclass(frozen=True)
-class ModelSpec(Generic[D, S]):
+class ModelSpec(Keywords, Generic[D, S]):
     """A network's image input is its only one of rank 4. ``scale_factor`` and ``im_shape`` are
     bound by name; no other input is allowed."""
 
@@ -35,7 +55,6 @@ class ModelSpec(Generic[D, S]):
 
     @property
     def keywords(self) -> dict[str, float]:
-        """What a call or a request may override, with its value."""
         return self.decoder.keywords(self.settings)
 
     def settings_for(self, use: Use = "call", **given: Any) -> S:
@@ -44,15 +63,6 @@ class ModelSpec(Generic[D, S]):
         if use == "call" and not given:
             return self.settings
         return self.decoder.settings_for(self, use, given)
-
-    def refuse_unknown(self, keywords: Iterable[str]) -> None:
-        known = self.keywords
-        for name in keywords:
-            if name not in known:
-                raise OptionError(
-                    f"{name} does not apply to {self.family}, which takes "
-                    f"{' and '.join(known) or 'no settings'}"
-                )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({_OLD_FIELDS.get(name, name): value for name, value in state.items()})
