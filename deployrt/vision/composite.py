@@ -16,10 +16,8 @@ from deployrt.errors import InputError
 from deployrt.media.images import to_bgr
 from deployrt.ops.image.base import stretched
 from deployrt.ops.image.plan import Size
-from deployrt.option import RuntimeOption
 from deployrt.report import Report
 from deployrt.results.base import R
-from deployrt.runtime.core import own_copy
 from deployrt.vision.composite_spec import CompositeSpec
 from deployrt.vision.model import Model
 from deployrt.vision.network_model import NetworkModel
@@ -44,20 +42,6 @@ class Composite(Model[R]):
         model = cls.__new__(cls)
         Composite.__init__(model, spec, parts)
         return model
-
-    @classmethod
-    def from_spec(cls: type[C], spec: CompositeSpec[Any], option: RuntimeOption | None = None) -> C:
-        from deployrt.vision.loader import start_model
-
-        parts: list[Any] = []
-        with ExitStack() as started:
-            for part, batch in zip(spec.parts, spec.batches or [1] * len(spec.parts), strict=True):
-                own = own_copy(option)
-                if batch > 1 and own.trt_option.requested_batch_size is None:
-                    own.trt_option.max_batch_size = batch
-                parts.append(started.enter_context(start_model(part, own)))
-            started.pop_all()
-        return cls.of_parts(spec, parts)
 
     @abstractmethod
     def run_one(self, pixels: np.ndarray, settings: Any) -> R:
@@ -87,12 +71,12 @@ class Composite(Model[R]):
     def spec(self, spec: CompositeSpec[Any]) -> None:
         self._spec = spec
 
-    def predict(self, image: Any, **keywords: Any) -> R:  # type: ignore[override]
+    def predict(self, image: Any, **keywords: Any) -> R:
         return self._result(self.accept(image), self.settings_for(**keywords))
 
     _task_predict = predict
 
-    def batch_predict(self, images: Iterable[Any], **keywords: Any) -> list[R]:  # type: ignore[override]
+    def batch_predict(self, images: Iterable[Any], **keywords: Any) -> list[R]:
         self.parts[0]._check_several(images)
         settings, results = self.settings_for(**keywords), []
         for index, image in enumerate(images):
@@ -102,7 +86,7 @@ class Composite(Model[R]):
                 raise InputError(f"Image {index} of the batch: {error}") from error
         return results
 
-    def stream(self, frames: Iterable[Any], **keywords: Any) -> Iterator[R]:  # type: ignore[override]
+    def stream(self, frames: Iterable[Any], **keywords: Any) -> Iterator[R]:
         self.parts[0]._check_several(frames)
         batches = ([self.accept(frame)] for frame in frames)
         return self.run_many(batches, self.settings_for(**keywords), borrow=False)

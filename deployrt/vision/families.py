@@ -75,6 +75,14 @@ def choose(clues: Clues | Group, task: str | None = None) -> tuple[Family, Evide
     return row, evidence
 
 
+def task_of(clues: Clues) -> str | None:
+    try:
+        row, _ = choose(clues)
+    except ModelError:
+        return None
+    return row.model.task if row.model else None
+
+
 def check_keywords(row: Family, clues: Clues | Group) -> None:
     for keyword in clues.keywords.keys() - set(row.keywords):
         if row.model:

@@ -11,20 +11,22 @@ from deployrt.formats.engine import EngineSource
 from deployrt.formats.traced_batch import traced_batch
 from deployrt.option import RuntimeOption
 from deployrt.runtime.core import own_copy
+from deployrt.vision.composite_spec import CompositeSpec, Spec
 from deployrt.vision.pipeline.inputs import Inputs
-from deployrt.vision.pipeline.spec import ModelSpec
 
 ENDLESS = math.inf  # The length of a server's job.
 LONG_JOB = 256  # Below this many images, setting up batches takes longer than they save.
 
 
 def option_for_job(
-    spec: ModelSpec, option: RuntimeOption, length: float, flag: str = "--batch-size"
+    spec: Spec, option: RuntimeOption, length: float, flag: str = "--batch-size"
 ) -> RuntimeOption:
     """The option with the batch size for ``length`` images, unless the user has chosen shapes.
 
     ``flag`` is how the user would choose, for the messages.
     """
+    if isinstance(spec, CompositeSpec):  # Its parts batch pieces of one image, whatever the job.
+        return option
     store, chosen = spec.store, option.trt_option
     if chosen.requested_batch_size is not None or chosen.shapes:
         return option

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import os
+from contextlib import ExitStack
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 from deployrt.errors import ModelError, OptionError
 from deployrt.formats.detr.download import fetch_checkpoint
 from deployrt.formats.folders import model_for, models_in, several_models
 from deployrt.hub.names import NAMED_MODELS, find_named_model
 from deployrt.option import RuntimeOption
+from deployrt.runtime.core import own_copy
 from deployrt.vision import families
 from deployrt.vision.clues import Clues, Evidence, Rank
 from deployrt.vision.composite_spec import CompositeSpec, Spec
 from deployrt.vision.family import Family, keywords_of
-from deployrt.vision.group import MOST_MEMBERS, Group
+from deployrt.vision.group import Group
 from deployrt.vision.sidecar import exported_spec, sidecar_path
 
 if TYPE_CHECKING:
@@ -24,11 +26,14 @@ if TYPE_CHECKING:
     from deployrt.vision.classification.model import Classifier
     from deployrt.vision.detection.model import Detector
     from deployrt.vision.model import Model
+    from deployrt.vision.network_model import NetworkModel
+    from deployrt.vision.pipeline.spec import ModelSpec
 
 PathOrName = str | os.PathLike[str]
 
 # Without it, "owner/name" could as well be a mistyped "models/picodet".
 HUB_PREFIX = "hf://"
+_MOST_MEMBERS = 3
 _NAMED = Evidence(Rank.KEYWORD, "family= names it")
 
 
@@ -81,7 +86,21 @@ def load(
 
 def start_model(spec: Spec, option: RuntimeOption | None = None) -> Model[Result]:
     """Start a backend for ``spec``, in the class that it names."""
-    return model_class(spec).from_spec(spec, option)
+    if not isinstance(spec, CompositeSpec):
+        return _start_network(spec, option)
+    with ExitStack() as started:
+        parts = []
+        for part, batch in zip(spec.parts, spec.batches or [1] * len(spec.parts), strict=True):
+            own = own_copy(option)
+            if batch > 1 and own.trt_option.requested_batch_size is None:
+                own.trt_option.max_batch_size = batch
+            parts.append(started.enter_context(_start_network(part, own)))
+        started.pop_all()
+    return spec.model.of_parts(spec, parts)
+
+
+def _start_network(spec: ModelSpec, option: RuntimeOption | None) -> NetworkModel[Any]:
+    return cast("type[NetworkModel[Any]]", model_class(spec)).from_spec(spec, option)
 
 
 def model_class(spec: Spec) -> type[Model[Any]]:
@@ -141,10 +160,15 @@ def _identify_group(
     row: Family | None,
     keywords: dict[str, Any],
 ) -> tuple[Spec, Evidence]:
-    if len(models) > MOST_MEMBERS or (row and not row.is_composite):
+    def spec_of(member: Clues, **own: Any) -> ModelSpec:
+        return identify(member.name, option, **own)[0].parts[0]
+
+    if len(models) > _MOST_MEMBERS or (row and not row.is_composite):
         raise several_models(folder, models)
     try:
-        group = Group(folder, models, option, keywords)
+        members = [Clues(model, option) for model in models]
+        given = {name: value for name, value in keywords.items() if value is not None}
+        group = Group(str(folder), members, given, families.task_of, spec_of)
         row, evidence = (row, _NAMED) if row else families.choose(group, task)
     except ModelError as error:
         raise several_models(folder, models, f" They do not load together: {error}") from error

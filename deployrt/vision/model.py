@@ -8,7 +8,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, Generic, TypeVar
 
-from deployrt.option import RuntimeOption
 from deployrt.report import Report
 from deployrt.results.base import Result
 from deployrt.vision.pipeline.base import Stages
@@ -30,11 +29,6 @@ class Model(ABC, Generic[R_co]):
     task: ClassVar[str]
     spec: Any  # A ModelSpec, or a composite's CompositeSpec.
     _task_predict: ClassVar[Callable[..., Any]]  # ``predict``, as the task's class defines it.
-
-    @classmethod
-    @abstractmethod
-    def from_spec(cls: type[M], spec: Any, option: RuntimeOption | None = None) -> M:
-        """Start the backends."""
 
     @abstractmethod
     def predict(self, image: Any, *values: Any, **keywords: Any) -> R_co:

@@ -5,6 +5,7 @@ import pickle
 from dataclasses import dataclass
 
 import cv2
+import numpy as np
 import pytest
 from support.classifiers import tiny_classifier
 from support.tiny_models import blotches, option_for, tiny_detector
@@ -34,7 +35,7 @@ class Namer(Composite):
         (found,) = self.run_part(detector, [pixels], detector.settings_for(**vars(settings)))
         crops = [pixels[: 8 + row % 3 * 8, : 8 + row] for row in range(len(found))]
         labels = [one.label_ids[0] for one in self.run_part(classifier, crops)]
-        return DetectionResult.from_arrays(found.boxes_array, found.scores_array, labels)
+        return DetectionResult.from_arrays(found.boxes_array, found.scores_array, np.array(labels))
 
     @classmethod
     def scorer(cls, spec, annotations):
@@ -115,6 +116,9 @@ def test_commands_take_it(folder, capsys):
     ]
     assert main(["inspect", str(folder), "--no-backends"]) == 0
     assert capsys.readouterr().out.count("preprocessing") == 2
+    job = ["predict", str(folder / "image.png"), "--model", str(folder), "--no-save", "--json", "-"]
+    assert main([*job, "--backend", "onnxruntime"]) == 0
+    assert json.loads(capsys.readouterr().out)["detections"]
     checked = verify_backends(folder, folder / "image.png", backends=["openvino"])
     assert checked.agrees
 
