@@ -99,6 +99,7 @@ class Binding(ABC):
     stream: Stream
     pointers: dict[str, int]  # Of every input and output.
     shapes: dict[str, Shape]
+    dtypes: dict[str, str]  # An engine may hold an int64 tensor as int32.
 
     @property
     def capturable(self) -> bool:
@@ -116,7 +117,7 @@ class Binding(ABC):
     @contextmanager
     def _setting_up(self) -> Iterator[ExitStack]:
         """Collects what ``close`` releases, and releases it at once if the set-up fails."""
-        self.pointers, self.shapes = {}, {}
+        self.pointers, self.shapes, self.dtypes = {}, {}, {}
         with ExitStack() as self._owned:
             yield self._owned
             self._owned = self._owned.pop_all()
@@ -125,6 +126,7 @@ class Binding(ABC):
         memory = driver.allocate(math.prod(shape) * np.dtype(dtype).itemsize)
         self._owned.callback(memory.close)
         self.pointers[name], self.shapes[name] = memory.pointer, shape
+        self.dtypes[name] = dtype
         return memory.pointer
 
 

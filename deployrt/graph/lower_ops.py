@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
+from deployrt.graph.conv_products import is_lowerable_conv, lower_conv
 from deployrt.graph.deform_conv import lower_deform_conv
 from deployrt.graph.editing import (
     Builder,
@@ -32,11 +33,13 @@ def lower_ops(model: ir.Model, op_types: Collection[str], channels_last: bool = 
     use_grid_sample = "GridSample" not in op_types and opset_of(model) >= 13
     rules: dict[str, Lowering] = {
         **_RULES,
+        "Conv": lower_conv,
         "DeformConv": partial(
             lower_deform_conv, use_grid_sample=use_grid_sample, channels_last=channels_last
         ),
     }
     nodes = [node for node in model.graph.all_nodes() if is_op(node, *op_types)]
+    nodes = [node for node in nodes if node.op_type != "Conv" or is_lowerable_conv(node)]
     for node in nodes:
         if node.op_type not in rules:
             raise unsupported(node, "is not available on this target, and has no replacement")
