@@ -18,7 +18,12 @@ class Tolerance(NamedTuple):
 
 
 # For an image of up to 640 pixels. A larger one magnifies the same error of the network.
-TOLERANCES = {"fp32": Tolerance(0.002, 0.5), "fp16": Tolerance(0.03, 4.0)}
+TOLERANCES = {
+    "fp32": Tolerance(0.002, 0.5),
+    "fp16": Tolerance(0.03, 4.0),
+    "bf16": Tolerance(0.08, 8.0),
+    "int8": Tolerance(0.15, 12.0),  # A flipped rounding step spreads like the noise itself.
+}
 
 
 class Findings(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", bound="Result")
 Classes = Iterable[str | int] | str | int  # By name or id.
+MinScore = float | Mapping[Any, float]  # For all, or for the classes that it names.
 
 
 class Summary(NamedTuple):
@@ -43,7 +44,7 @@ class Result(Protocol):
     def summary(self) -> Summary:
         """The result in words."""
 
-    def filter(self: R, min_score: float | None = None, classes: Classes | None = None) -> R:
+    def filter(self: R, min_score: MinScore | None = None, classes: Classes | None = None) -> R:
         """The findings that score at least ``min_score`` and are of ``classes``."""
 
     def compare(self: R, reference: R, tolerance: Tolerance, loose: tuple[R, R]) -> Agreement:

@@ -1,6 +1,8 @@
-"""Pairing two backends' boxes. Rows are [K, 6] of corners, score and class."""
+"""Pairing two backends' boxes. Rows are [K, 7] of corners, score, class and row number."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -15,23 +17,27 @@ def compare_rows(
     loosely_found: np.ndarray,
     loosely_expected: np.ndarray,
     tolerance: Tolerance,
+    alike: Callable[[int, int], bool],
 ) -> Agreement:
+    """``alike`` says whether a found and an expected row agree in all else that they have."""
     tally = Agreement(len(expected))
     # Each row may be used once, or a duplicated box would pass.
-    lost, surplus = _pair_off(tally, expected, found, tolerance, loosely=False)
+    lost, surplus, pairs = _pair_off(tally, expected, found, tolerance, loosely=False)
+    tally.beyond_tolerance = sum(not alike(theirs, ours) for ours, theirs in pairs)
     lost = _excuse(tally, lost, loosely_found, found, tolerance)
     surplus = _excuse(tally, surplus, loosely_expected, expected, tolerance)
-    unpaired = len(lost)
-    lost, surplus = _pair_off(tally, lost, surplus, tolerance, loosely=True)
-    tally.beyond_tolerance = unpaired - len(lost)
+    lost, surplus, pairs = _pair_off(tally, lost, surplus, tolerance, loosely=True)
+    tally.beyond_tolerance += len(pairs)
     tally.missing, tally.extra = len(lost), len(surplus)
     return tally
 
 
 def _pair_off(
     tally: Agreement, ours: np.ndarray, theirs: np.ndarray, tolerance: Tolerance, loosely: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Note the differences within each pair, and return the rows that are left on each side."""
+) -> tuple[np.ndarray, np.ndarray, list[tuple[int, int]]]:
+    """Note the differences within each pair. Returns the rows that are left on each side, and
+    the pairs' row numbers."""
+    pairs = []
     ours_left, theirs_left = np.ones(len(ours), bool), np.ones(len(theirs), bool)
     for place, row in enumerate(ours):
         distance = _distance(row, theirs, tolerance)
@@ -40,10 +46,11 @@ def _pair_off(
         if len(choices):
             best = choices[distance[choices].argmin()]
             ours_left[place] = theirs_left[best] = False
+            pairs.append((int(row[6]), int(theirs[best, 6])))
             difference = np.abs(row - theirs[best])
             tally.box_difference = max(tally.box_difference, float(difference[:4].max()))
             tally.score_difference = max(tally.score_difference, float(difference[4]))
-    return ours[ours_left], theirs[theirs_left]
+    return ours[ours_left], theirs[theirs_left], pairs
 
 
 def _excuse(

@@ -9,38 +9,37 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from deployrt.results.columns import Columns
 from deployrt.results.names import class_name
 
 T = TypeVar("T")
 
 _SCORE_DIGITS, _BOX_DIGITS = 6, 3
-_SCORE_SCALE, _BOX_SCALE = np.array(10.0**_SCORE_DIGITS), np.array(10.0**_BOX_DIGITS)
+_SCALES = {digits: np.array(10.0**digits) for digits in (_SCORE_DIGITS, _BOX_DIGITS)}
 
 
-def tidied(rows: list[dict[str, Any]]) -> dict[str, Any]:
-    """From rows of any numbers, such as a program has edited. They are changed."""
-    rows.sort(key=lambda row: -row["score"])
-    for row in rows:
-        row["score"] = round(row["score"], _SCORE_DIGITS)
-        row["box"] = [round(value, _BOX_DIGITS) for value in row["box"]]
-    return _counted(rows)
-
-
-def plain_rows(
-    names: Sequence[str], boxes: np.ndarray, scores: np.ndarray, label_ids: np.ndarray
-) -> dict[str, Any]:
-    """From a model's arrays, as they are."""
-    return {"detections": _rows(names, label_ids.tolist(), scores.tolist(), boxes.tolist())}
-
-
-def tidy_rows(
-    names: Sequence[str], boxes: np.ndarray, scores: np.ndarray, label_ids: np.ndarray
-) -> dict[str, Any]:
-    """What ``tidied`` gives, with no call of ``round`` for each number."""
-    if not len(scores):
-        return _counted([])
-    columns = _rounded(scores, _SCORE_SCALE), _rounded(boxes, _BOX_SCALE)
-    return _counted(best_first(_rows(names, label_ids.tolist(), *columns), scores.tolist()))
+def box_dict(result: Columns, tidy: bool) -> dict[str, Any]:
+    if result._only_fresh_boxes():
+        arrays, more = result._arrays, {}
+    else:
+        result._checked_length()
+        arrays, more = result._held() | {"boxes": result._bounds()}, _more_columns(result, tidy)
+    scores = _numbers(result, "scores", arrays, _SCORE_DIGITS if tidy else None)
+    boxes = _numbers(result, "boxes", arrays, _BOX_DIGITS if tidy else None)
+    labels = arrays["label_ids"].tolist()
+    rows = [
+        {"class": name, "label_id": label, "score": score, "box": box}
+        for name, label, score, box in zip(
+            names_of(result.names, labels), labels, scores, boxes, strict=True
+        )
+    ]
+    for key, column in more.items():
+        for row, value in zip(rows, column, strict=True):
+            row[key] = value
+    if not tidy:
+        return {"detections": rows}
+    rows = best_first(rows, arrays["scores"].tolist())
+    return {"counts": Counter(map(itemgetter("class"), rows)), "detections": rows}
 
 
 def best_first(rows: list[T], scores: list[float]) -> list[T]:
@@ -52,20 +51,37 @@ def names_of(names: Sequence[str], labels: list[int]) -> Iterator[str]:
     return map({label: class_name(names, label) for label in set(labels)}.__getitem__, labels)
 
 
-def _rows(
-    names: Sequence[str], labels: list[int], scores: list[float], boxes: list[Any]
-) -> list[dict[str, Any]]:
-    rows = zip(names_of(names, labels), labels, scores, boxes, strict=True)
-    return [
-        {"class": name, "label_id": label, "score": score, "box": box}
-        for name, label, score, box in rows
-    ]
+def _numbers(
+    result: Columns, name: str, arrays: dict[str, np.ndarray], digits: int | None
+) -> list[Any]:
+    """A list that a program has set keeps its own precision."""
+    own = vars(result).get(name)
+    if own is None or not len(own):
+        return _rounded(arrays[name], digits)
+    values = np.array(own, np.float64).tolist()
+    if digits is None:
+        return values
+    if name == "scores":
+        return [round(value, digits) for value in values]
+    return [[round(value, digits) for value in row] for row in values]
 
 
-def _rounded(values: np.ndarray, scale: np.ndarray) -> list[Any]:
+def _more_columns(result: Columns, tidy: bool) -> dict[str, list[Any]]:
+    """What the rows have besides a box."""
+    columns: dict[str, list[Any]] = {}
+    if len(tracks := result.track_ids_array):
+        columns["track_id"] = [None if track < 0 else track for track in tracks.tolist()]
+    shapes = {"rotated_box": result.rotated_boxes_array, "keypoints": result.keypoints_array}
+    for key, values in shapes.items():
+        if len(values):
+            columns[key] = _rounded(values, _BOX_DIGITS if tidy else None)
+    if masks := result.instance_masks:
+        columns["mask"] = masks.run_lengths()
+    return columns
+
+
+def _rounded(values: np.ndarray, digits: int | None) -> list[Any]:
     """As ``round`` gives them, since a float32 times a million is exact in float64."""
-    return (np.rint(values.astype(np.float64) * scale) / scale).tolist()
-
-
-def _counted(rows: list[dict[str, Any]]) -> dict[str, Any]:
-    return {"counts": Counter(map(itemgetter("class"), rows)), "detections": rows}
+    if digits is None or not len(values):
+        return values.tolist()
+    return (np.rint(values.astype(np.float64) * _SCALES[digits]) / _SCALES[digits]).tolist()

@@ -11,7 +11,7 @@ import numpy as np
 
 from deployrt.errors import InputError
 from deployrt.results.agreement import Agreement, Tolerance
-from deployrt.results.base import Classes, Summary
+from deployrt.results.base import Classes, MinScore, Summary
 from deployrt.results.common import ResultBase
 from deployrt.results.names import class_name, selected
 
@@ -43,7 +43,7 @@ class ClassifyResult(ResultBase):
         return [class_name(self.names, label) for label in self.label_ids]
 
     def filter(
-        self, min_score: float | None = None, classes: Classes | None = None
+        self, min_score: MinScore | None = None, classes: Classes | None = None
     ) -> ClassifyResult:
         """The rows that score at least ``min_score`` and are of ``classes``, by name or id."""
         labels, scores = self.to_arrays().values()

@@ -51,6 +51,13 @@ class ResultBase:
 
         return data_frame(self._table())
 
+    def keys(self) -> list[str]:
+        """Those of ``to_dict``. They make ``dict(result)`` work, and so a FastAPI route too."""
+        return list(self.to_dict())
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.to_dict()[key]
+
     def _table(self) -> dict[str, Any] | list[dict[str, Any]]:
         """Columns by name, or rows. Unless a task says otherwise, the rows of ``to_dict``."""
         return next(rows for rows in self.to_dict().values() if isinstance(rows, list))

@@ -1,29 +1,29 @@
-"""Drawing boxes and captions on an image."""
+"""What every task draws with: pens, colours and tags."""
 
 from __future__ import annotations
 
 import colorsys
-from collections.abc import Sequence
-from functools import lru_cache
+import os
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
 from deployrt.log import warn_once
 from deployrt.media.images import to_bgr
 from deployrt.ops.image import values
+from deployrt.ops.paint.cpu import paint
+from deployrt.ops.paint.marks import Colour, Ink
 from deployrt.results import lettering
 from deployrt.results.names import class_name
 
 MAX_NAME_LENGTH = 48  # A longer class name is cut in the picture.
 MAX_FONT_SIZE = 50.0
 
-_LARGEST_KEPT_FONT = 1.25  # That of a 1080p frame. Larger captions would fill the memory.
+_LARGEST_KEPT_FONT = 2.5  # That of a 4K frame. Larger text would fill the memory.
 _GOLDEN_TURN = 0.381966  # Of the colour wheel; it keeps neighbouring ids far apart.
 _FAR = 2**24  # Coordinates are clipped to this, which OpenCV can still draw.
-
-Colour = tuple[int, ...]
 
 
 class Pen(NamedTuple):
@@ -44,8 +44,13 @@ class Pen(NamedTuple):
     @classmethod
     def suiting(cls, canvas: np.ndarray) -> Pen:
         """Lines and text that grow with the image."""
-        zoom = max((canvas.shape[0] * canvas.shape[1]) ** 0.5 / 600, 1.0)
+        # In steps, so that pictures of about one size share their lettering.
+        zoom = max(round((canvas.shape[0] * canvas.shape[1]) ** 0.5 / 150) / 4, 1.0)
         return cls(round(2 * zoom), 0.5 * zoom, (255, 255, 255), round(zoom))
+
+    @property
+    def text_colour(self) -> Colour:
+        return tuple(map(round, self.font_color))
 
 
 def canvas_of(image: Any) -> np.ndarray:
@@ -53,75 +58,64 @@ def canvas_of(image: Any) -> np.ndarray:
     return np.array(to_bgr(image), order="C")
 
 
-def draw_boxes(
-    canvas: np.ndarray,
-    outlines: np.ndarray,
-    scores: np.ndarray,
-    labels: np.ndarray,
-    masks: Sequence[Any],
-    names: Sequence[str],
-    pen: Pen,
-) -> None:
-    """``outlines`` are [K, 4, 2] corners in turn. There is a mask for each, or there are none."""
-    order = np.argsort(scores, kind="stable")  # The best end up on top.
-    order = order[np.isfinite(outlines).all(axis=(1, 2))[order]]
-    corners = np.rint(outlines[order].clip(-_FAR, _FAR)).astype(np.int32)
-    classes = labels[order].tolist()
-    for row, label, outline in zip(order.tolist(), classes, corners, strict=True):
-        if masks:
-            _tint(canvas, masks[row], outline, _colour(label))
-        cv2.polylines(canvas, [outline], True, _colour(label), pen.line_size)
-    if pen.font_size:
-        columns = scores[order], corners.min(axis=1), corners.max(axis=1).min(axis=1)
-        for label, score, start, end in zip(classes, *(x.tolist() for x in columns), strict=True):
-            caption = _caption(names, label, score, pen)
-            if end >= 0:
-                _put_caption(canvas, caption, *start)
-
-
-def draw_list(
-    canvas: np.ndarray, scores: np.ndarray, labels: np.ndarray, names: Sequence[str], pen: Pen
-) -> None:
-    """A caption for each class, down from the top left corner, as far as there is room."""
-    top = 0
-    for label, score in zip(labels.tolist(), scores.tolist(), strict=True):
-        if top >= len(canvas):
-            return
-        caption = _caption(names, label, score, pen)
-        _paste(canvas, caption, top, 0)
-        top += len(caption)
-
-
-def _caption(names: Sequence[str], label: int, score: float, pen: Pen) -> np.ndarray:
-    text = f"{_legible(names, label)} {score:.2f}"
-    letter = _kept if text.isascii() and pen.font_size <= _LARGEST_KEPT_FONT else _lettered
-    return letter(text, label, pen.font_size, pen.font_thickness, tuple(pen.font_color))
-
-
-def _lettered(
-    text: str, label: int, font_size: float, thickness: int, colour: tuple[float, ...]
-) -> np.ndarray:
-    """BGR pixels: the text on its class's colour."""
-    return _shades(label, colour).take(lettering.render(text, font_size, thickness), axis=0)
-
-
-_kept = lru_cache(maxsize=1024)(_lettered)  # A job draws the same few over and over.
-
-
 @lru_cache(maxsize=1024)
-def _shades(label: int, colour: tuple[float, ...]) -> np.ndarray:
-    return np.linspace(_colour(label), colour, 256).round().astype(np.uint8)
-
-
-@lru_cache(maxsize=1024)
-def _colour(label: int) -> Colour:
+def class_colour(label: int) -> Colour:
     """A colour for each class, dark enough for white text."""
     hue = (0.6 + label * _GOLDEN_TURN) % 1
     brightness = 0.62 if 0.1 < hue < 0.53 else 0.9  # Yellow to cyan look lighter.
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.9, brightness)[::-1])
 
 
-def _legible(names: Sequence[str], label: int) -> str:
+def whole_points(points: np.ndarray) -> np.ndarray:
+    """Finite coordinates as int32, which OpenCV can draw."""
+    return np.rint(points.clip(-_FAR, _FAR)).astype(np.int32)
+
+
+def draw_tags(
+    canvas: np.ndarray, texts: Sequence[str], labels: Sequence[int], places: Any, pen: Pen
+) -> None:
+    """Each text on its label's colour, at a box [K, 4] or a point [K, 2], and clear of the others.
+
+    Earlier ones choose their place first, and one that finds none is left out.
+    """
+    if pen.font_size and len(texts):
+        boxes = np.asarray(places, np.float64)[:, [0, 1, -2, -1]].tolist()
+        ink = inker(pen)
+        rows = zip(boxes, labels, texts, strict=True)
+        marks = [(box, class_colour(label), [ink(text)]) for box, label, text in rows]
+        paint(canvas, marks, 0, pen.text_colour)
+
+
+def draw_list(
+    canvas: np.ndarray, scores: np.ndarray, labels: np.ndarray, names: Sequence[str], pen: Pen
+) -> None:
+    """A caption for each class, down from the top left corner, as far as there is room."""
+    top, ink, marks = 0, inker(pen), []
+    for label, score in zip(labels.tolist(), scores.tolist(), strict=True):
+        tag = ink(legible_name(names, label)), ink(f"{score:.2f}")
+        top += max(len(piece.pixels) for piece in tag)
+        if marks and top > len(canvas):
+            break
+        bottom = min(top, len(canvas) - 1)
+        marks.append(((0, bottom, 0, bottom), class_colour(label), tag))
+    paint(canvas, marks, 0, pen.text_colour)
+
+
+def inker(pen: Pen) -> Callable[[str], Ink]:
+    """Letters a word or a number. A job draws the same few over and over, so they are kept."""
+    style = pen.font_size, pen.font_thickness, os.environ.get(lettering.FONT_VARIABLE)
+    return (_kept_inker if pen.font_size <= _LARGEST_KEPT_FONT else _new_inker)(*style)
+
+
+def _new_inker(font_size: float, thickness: int, _font: str | None) -> Callable[[str], Ink]:
+    letter = partial(lettering.render, scale=font_size, thickness=thickness)
+    return lru_cache(maxsize=512)(lambda text: Ink.of(letter(text)))
+
+
+_kept_inker = lru_cache(maxsize=16)(_new_inker)
+
+
+def legible_name(names: Sequence[str], label: int) -> str:
     name = class_name(names, label)
     if not name.isprintable():
         name = "".join(c if c.isprintable() else " " for c in name)
@@ -134,33 +128,3 @@ def _legible(names: Sequence[str], label: int) -> str:
         f"that has them, such as Noto Sans CJK, or set {lettering.FONT_VARIABLE} to a font file."
     )
     return f"class {label}"
-
-
-def _put_caption(canvas: np.ndarray, caption: np.ndarray, left: int, top: int) -> None:
-    """Above the box where there is room, and moved as needed to stay inside the image."""
-    height, width = canvas.shape[:2]
-    if left >= width or top >= height:
-        return
-    top = max(min(top - len(caption) if top >= len(caption) else top, height - len(caption)), 0)
-    _paste(canvas, caption, top, max(min(left, width - caption.shape[1]), 0))
-
-
-def _paste(canvas: np.ndarray, caption: np.ndarray, top: int, left: int) -> None:
-    area = canvas[top : top + len(caption), left : left + caption.shape[1]]
-    area[:] = caption[: area.shape[0], : area.shape[1]]
-
-
-def _tint(canvas: np.ndarray, mask: Any, corners: np.ndarray, colour: Colour) -> None:
-    """Blend a mask, stretched over its box, into the part of the box that is in the image."""
-    inside = np.reshape(mask.data, mask.shape) != 0
-    start, stop = corners.min(axis=0)[::-1], corners.max(axis=0)[::-1]
-    first, last = np.clip([start, stop], 0, canvas.shape[:2])
-    if inside.size == 0 or (first >= last).any():
-        return
-    rows, columns = (
-        (np.arange(first[axis], last[axis]) - start[axis]) * side // (stop[axis] - start[axis])
-        for axis, side in enumerate(inside.shape)
-    )
-    area = canvas[first[0] : last[0], first[1] : last[1]]
-    covered = inside[np.ix_(rows, columns)]
-    area[covered] = area[covered] // 2 + np.array(colour, np.uint8) // 2

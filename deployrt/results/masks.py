@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from deployrt.errors import InputError
+from deployrt.results.run_lengths import coco_rle
 
 _FAR = 2**24  # Corners are clipped to this.
 
@@ -111,6 +112,14 @@ class InstanceMasks:
         return [
             Mask((crop * np.uint8(self.inside)).ravel().tolist(), [*crop.shape]) for crop in crops
         ]
+
+    def run_lengths(self) -> list[dict[str, Any]]:
+        """Each mask as COCO's ``size`` and compressed ``counts``."""
+        return [coco_rle(*self.visible(row), self.size) for row in range(len(self))]
+
+    def areas(self) -> list[int]:
+        """In pixels."""
+        return [int(np.count_nonzero(self.visible(row)[0])) for row in range(len(self))]
 
     def polygons(self) -> list[list[np.ndarray]]:
         """The outline of each piece of each mask, as int32 [N, 2] of x and y, the largest first.

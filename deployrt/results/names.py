@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 
 from deployrt.errors import OptionError
 from deployrt.ops.thresholds import warn_of_percent
-from deployrt.results.base import Classes
+from deployrt.results.base import Classes, MinScore
 
 
 def class_name(names: Sequence[str], label: int) -> str:
@@ -24,21 +24,28 @@ def selected(
     scores: np.ndarray,
     labels: np.ndarray,
     names: Sequence[str],
-    min_score: float | None,
+    min_score: MinScore | None,
     classes: Classes | None,
 ) -> np.ndarray:
     """Whether each row scores at least ``min_score`` and is of ``classes``."""
     keep = np.ones(len(scores), bool)
-    if min_score is not None:
-        if math.isnan(float(min_score)):
-            raise OptionError("The lowest score to keep must be a number, not NaN")
-        warn_of_percent("The lowest score to keep", float(min_score))
-        keep &= scores >= np.float32(min_score)
+    if isinstance(min_score, Mapping):
+        for one, lowest in min_score.items():
+            keep &= (scores >= _threshold(lowest)) | ~np.isin(labels, _ids(one, names))
+    elif min_score is not None:
+        keep &= scores >= _threshold(min_score)
     if classes is not None:
         several = isinstance(classes, Iterable) and not isinstance(classes, str)
         wanted: Any = classes if several else [classes]
         keep &= np.isin(labels, [label for one in wanted for label in _ids(one, names)])
     return keep
+
+
+def _threshold(lowest: float) -> np.float32:
+    if math.isnan(float(lowest)):
+        raise OptionError("The lowest score to keep must be a number, not NaN")
+    warn_of_percent("The lowest score to keep", float(lowest))
+    return np.float32(lowest)
 
 
 def _ids(wanted: Any, names: Sequence[str]) -> list[int]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from deployrt.configs.labels import read_labels
 from deployrt.errors import InputError
+from deployrt.results.box_drawing import draw_detections
 from deployrt.results.detection import DetectionResult
 from deployrt.results.drawing import Pen, canvas_of
 
@@ -34,4 +35,6 @@ def vis_detection(
         labels = read_labels(labels) if labels else ()
     names = labels if labels is not None and len(labels) else det_result.names
     pen = Pen.checked(line_size, font_size, font_color, font_thickness)
-    return det_result.filter(score_threshold)._draw(canvas_of(im_data), names, pen)
+    canvas = canvas_of(im_data)
+    draw_detections(canvas, det_result.filter(score_threshold), names, pen)
+    return canvas

@@ -6,6 +6,8 @@ from deployrt.compat.inner.results import (
     fd_result_to_json,
     json_to_classify,
     json_to_detection,
+    json_to_mask,
+    mask_to_json,
 )
 
 __all__ = [
@@ -14,4 +16,6 @@ __all__ = [
     "fd_result_to_json",
     "json_to_classify",
     "json_to_detection",
+    "json_to_mask",
+    "mask_to_json",
 ]

@@ -1,0 +1,1 @@
+"""Outlines and tags on a picture."""
