@@ -30,6 +30,13 @@ COCO_LABELS = (
     "teddy bear", "hair drier", "toothbrush",
 )  # fmt: skip
 
+# By COCO's own category ids, which start at 1 and have gaps.
+_UNUSED_IDS = (0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
+COCO_CATEGORIES = tuple(
+    "N/A" if id in _UNUSED_IDS else COCO_LABELS[id - sum(gap < id for gap in _UNUSED_IDS)]
+    for id in range(91)
+)
+
 _NAME_KEYS = ("label_list", "names", "id2label", "labels", "classes")
 _NUMBERED = re.compile(r"([0-9]{1,9})(?:\s*[:,;]\s*|\s+)(\S.*)")
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -18,6 +18,16 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Head:
+    """Outputs that become a layout of the box decoder. ``onnx/heads.py`` describes each kind."""
+
+    kind: Literal["queries", "centred_rows", "sized_rows", "cells"]
+    outputs: tuple[str, ...]
+    size: tuple[int, int] = (0, 0)  # For "cells": the image's height and width, which get fixed.
+    strides: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
 class Rewiring:
     grey: bool = False  # The image has one channel. Take RGB instead.
     im_size: bool = False  # An input holds the photo's size. Take im_shape and scale_factor.
@@ -26,6 +36,7 @@ class Rewiring:
     rows: str = ""
     classes: int = 0
     centred: bool = False  # Those rows' boxes are centre and size.
+    head: Head | None = None
 
 
 class RewiredSource(ModelSource):
@@ -63,6 +74,10 @@ class RewiredSource(ModelSource):
         return replace(info, inputs=ends.inputs, outputs=ends.outputs)
 
     def to_onnx(self) -> ir.Model:
+        from deployrt.formats.onnx.heads import finish_head
         from deployrt.formats.onnx.rewiring import rewire
 
-        return rewire(self.source.to_onnx(), self.rewiring)
+        model = self.source.to_onnx()
+        if self.rewiring.head:
+            finish_head(model, self.rewiring.head)
+        return rewire(model, self.rewiring)

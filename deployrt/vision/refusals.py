@@ -4,31 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 from deployrt.configs.textfiles import read_yaml
 from deployrt.errors import ModelError
-from deployrt.formats.detr.config import CONFIG, WEIGHTS, read_json
+from deployrt.formats.detr.config import CONFIG, PROCESSOR, WEIGHTS
 from deployrt.option import RuntimeOption
 from deployrt.vision.clues import Clues, Evidence, Rank
 from deployrt.vision.detection.paddledet_heads import has_paddle_inputs
 from deployrt.vision.detection.yolo_metadata import read_metadata
+from deployrt.vision.transformers import read_export
 
 BARE_NETWORK = "deployrt.Runtime runs it as a bare network, and gives its raw outputs."
 
-_ULTRALYTICS_TASKS = {
-    "segment": "a segmentation model",
-    "pose": "a pose model",
-    "obb": "an oriented-box (OBB) model",
-    "semantic": "a semantic segmentation model",
-    "depth": "a depth model",
-}
+_KNOWN_TASKS = ("", "detect", "classify", "segment", "pose", "obb", "semantic")
+_DETR_ADVICE = (
+    "deployrt.load runs RT-DETR, D-FINE and RF-DETR as Ultralytics, transformers and their authors "
+    f"export them. For another form, {BARE_NETWORK}"
+)
 
 
 class Refusal(NamedTuple):
     what: str
     evidence: Evidence
-    advice: str = BARE_NETWORK
+    advice: str = f"deployrt has no decoder for it. {BARE_NETWORK}"
 
 
 def recognise(clues: Clues) -> Evidence | None:
@@ -45,8 +44,7 @@ def refuse_known(clues: Clues) -> None:
     """For model classes, which are given a file without the table being asked."""
     if refusal := clues.ask(_find):
         raise ModelError(
-            f"{clues.name} is {refusal.what}, as {refusal.evidence.reason}. deployrt has no "
-            f"decoder for it. {refusal.advice}"
+            f"{clues.name} is {refusal.what}, as {refusal.evidence.reason}. {refusal.advice}"
         )
 
 
@@ -59,26 +57,23 @@ def _find(clues: Clues) -> Refusal | None:
 def _by_metadata(clues: Clues) -> Refusal | None:
     metadata = clues.ask(read_metadata)
     if metadata.is_transformer:
-        return Refusal("Ultralytics' RT-DETR", Evidence(Rank.METADATA, "its metadata says"))
-    if metadata.task in ("", "detect", "classify"):
+        evidence = Evidence(Rank.METADATA, "its metadata says")
+        return Refusal("Ultralytics' RT-DETR", evidence, _DETR_ADVICE)
+    if metadata.task in _KNOWN_TASKS:
         return None
-    what = _ULTRALYTICS_TASKS.get(metadata.task, "a model for an unknown task")
+    what = "a depth model" if metadata.task == "depth" else "a model for an unknown task"
     reason = f"its metadata gives the task {metadata.task!r:.40}"
     return Refusal(what, Evidence(Rank.METADATA, reason))
 
 
 def _by_transformers_config(clues: Clues) -> Refusal | None:
-    if not {"pixel_values", "logits"} <= clues.names:
-        return None
-    kind: Any = None
-    if path := clues.beside(CONFIG):
-        with suppress(ModelError):
-            kind = read_json(path).get("model_type")
-    if not isinstance(kind, str):
+    export = clues.ask(read_export)
+    if export is None:
         return None
     evidence = Evidence(Rank.METADATA, f"its {CONFIG} says")
-    if kind != "detr":
-        return Refusal(f"a transformers model of the type {kind!r:.40}", evidence)
+    if export.model_type != "detr":
+        what = f"a transformers model of the type {export.model_type!r:.40}"
+        return Refusal(what, evidence)
     advice = f"Load the checkpoint that it was made from: the folder with {WEIGHTS}."
     return Refusal("an ONNX export of transformers' DETR", evidence, advice)
 
@@ -98,10 +93,13 @@ def _by_names(clues: Clues) -> Refusal | None:
         ("pred_boxes", "an ONNX export of a detector of the DETR kind"),
     ):
         if name in clues.names:
-            return Refusal(what, Evidence(Rank.NAMES, f"it has a tensor named {name}"))
+            return Refusal(
+                what, Evidence(Rank.NAMES, f"it has a tensor named {name}"), _DETR_ADVICE
+            )
     if {"pixel_values", "logits"} <= clues.names:
         reason = "it takes pixel_values and returns logits"
-        return Refusal("an export from transformers", Evidence(Rank.NAMES, reason))
+        advice = f"Put the checkpoint's {CONFIG} and {PROCESSOR} beside it."
+        return Refusal("an export from transformers", Evidence(Rank.NAMES, reason), advice)
     return None
 
 
@@ -113,7 +111,7 @@ def _by_graph(clues: Clues) -> Refusal | None:
     steps = clues.tails.of(tables[0].name).steps
     if "GridSample" in clues.tails.operators and not any("Conv" in step for step in steps):
         reason = "its graph samples features with GridSample, and ends in linear layers"
-        return Refusal("RT-DETR, D-FINE or RF-DETR", Evidence(Rank.GRAPH, reason))
+        return Refusal("RT-DETR, D-FINE or RF-DETR", Evidence(Rank.GRAPH, reason), _DETR_ADVICE)
     return None
 
 

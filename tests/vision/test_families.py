@@ -12,6 +12,7 @@ from support import small_detr
 from support.classifiers import tiny_classifier
 from support.graphs import parse
 from support.tiny_models import blotches, option_for
+from support.torch_heads import transformers_classifier, write_classifier, write_detr, write_yolox
 from support.yolo_heads import write_yolo
 
 import deployrt
@@ -37,14 +38,6 @@ def paddle_export(folder, arch, inputs="", image="image", labels="[a, b, c]"):
     return folder
 
 
-def yolo_classifier(folder):
-    path = tiny_classifier(folder, config=None, name="images") / "model.onnx"
-    model = onnx.load(path)
-    onnx.helper.set_model_props(model, {"task": "classify"})
-    onnx.save(model, path)
-    return path
-
-
 SAMPLES = {
     "PPYOLOE": lambda folder, _: paddle_export(folder, "YOLO"),
     "PPYOLO": lambda _, shared: shared / "models/ppyolo_dcn_small",
@@ -55,8 +48,17 @@ SAMPLES = {
     "YOLOv8": lambda folder, _: write_yolo(folder / "m.onnx", "transposed"),
     "DETR": lambda folder, _: small_detr.write(folder),
     "PaddleClasModel": lambda folder, _: tiny_classifier(folder),
-    "YOLOv8Cls": lambda folder, _: yolo_classifier(folder),
+    "YOLOv8Cls": lambda folder, _: write_classifier(folder, "images", "Softmax", task="classify"),
+    "RTDETR": lambda folder, _: write_detr(folder / "m.onnx", "rows"),
+    "RFDETR": lambda folder, _: write_detr(folder / "m.onnx", "rfdetr"),
+    "YOLOX": lambda folder, _: write_yolox(folder / "m.onnx"),
+    "TransformersClassifier": lambda folder, _: transformers_classifier(folder),
+    "ImageClassifier": lambda folder, _: write_classifier(folder),
+    "YOLOv5Cls": lambda folder, _: write_classifier(folder, stride="32", names=str([*"abcdefg"])),
+    "ResNet": lambda folder, _: write_classifier(folder),
 }
+KEYWORDS = {"ImageClassifier": {"mean": 0.5, "std": 0.25}}
+ONLY_BY_NAME = {"ResNet": {"family": "ResNet"}}
 
 
 @pytest.fixture(scope="module")
@@ -68,51 +70,59 @@ def samples(tmp_path_factory, shared):
 class TestEveryRow:
     def test_it_claims_its_files_and_its_class_runs_them(self, name, samples):
         row, option = ROWS[name], option_for("onnxruntime")
-        with deployrt.load(samples[name], option, task=row.model.task) as model:
+        keywords = KEYWORDS.get(name, {})
+        choice = {"task": row.model.task, **ONLY_BY_NAME.get(name, {})}
+        with deployrt.load(samples[name], option, **choice, **keywords) as model:
             assert type(model) is row.model and model.spec.family == name
             result = model.predict(blotches())
             assert pickle.loads(pickle.dumps(model.spec)).store.key == model.spec.store.key
-        with row.model(samples[name], option) as model:
+        with row.model(samples[name], option, **keywords) as model:
             assert model.predict(blotches()) == result
 
     def test_it_can_be_named_and_another_task_is_refused(self, name, samples):
-        spec, evidence = identify(samples[name], family=name.lower())
+        spec, evidence = identify(samples[name], family=name.lower(), **KEYWORDS.get(name, {}))
         assert (spec.family, evidence.rank) == (name, Rank.KEYWORD)
+        found = "ImageClassifier" if name in ONLY_BY_NAME else name
         for task in {row.model.task for row in ROWS.values()} - {ROWS[name].model.task}:
-            with pytest.raises(ModelError, match=f"is a {name} model, as .* not '{task}'"):
+            with pytest.raises(ModelError, match=f"is an? {found} model, as .* not '{task}'"):
                 load_spec(samples[name], task=task)
 
     def test_its_keywords_are_those_of_its_class(self, name, samples):
         assert set(ROWS[name].keywords) <= set(inspect.signature(ROWS[name].model).parameters)
         with pytest.raises(OptionError, match=f"colour= does not apply .* {name} model"):
-            load_spec(samples[name], colour="red")
+            load_spec(samples[name], colour="red", **ONLY_BY_NAME.get(name, {}))
 
     def test_other_rows_describe_its_files_or_raise_our_error(self, name, samples):
         for other in ROWS.keys() - {name}:
             try:
                 spec = load_spec(samples[name], family=other)
             except ModelError as error:
-                assert str(samples[name]) in str(error)
+                missing = samples[name].with_name("infer_cfg.yml")
+                assert str(samples[name]) in str(error) or f"{missing} is missing" in str(error)
             else:
                 assert spec.family in (name, other)
                 assert ROWS[other].model.task == ROWS[name].model.task
 
     def test_inspect_gives_the_reason(self, name, samples, capsys):
-        assert main(["inspect", str(samples[name]), "--no-backends", "--json"]) == 0
+        given = KEYWORDS.get(name, {}) | ONLY_BY_NAME.get(name, {})
+        flags = [f"--{flag}={value}" for flag, value in given.items()]
+        command = ["inspect", str(samples[name]), "--no-backends", *flags]
+        assert main([*command, "--json"]) == 0
         facts = json.loads(capsys.readouterr().out)
         assert (facts["family"], facts["task"]) == (name, ROWS[name].model.task)
-        assert main(["inspect", str(samples[name]), "--no-backends"]) == 0
+        assert main(command) == 0
         assert facts["reason"] and f"as {facts['reason']}" in capsys.readouterr().out
 
 
 def test_a_warm_start_of_any_family_imports_no_graph_library(samples):
-    for path in samples.values():
+    paths = [path for name, path in samples.items() if name not in KEYWORDS | ONLY_BY_NAME]
+    for path in paths:
         load_spec(path)
     code = (
         "import sys; from deployrt.vision.loader import load_spec;"
         "[load_spec(path) for path in sys.argv[1:]]; print({'onnx', 'onnx_ir'} & {*sys.modules})"
     )
-    done = subprocess.run([sys.executable, "-c", code, *samples.values()], capture_output=True)
+    done = subprocess.run([sys.executable, "-c", code, *paths], capture_output=True)
     assert done.stdout.strip() == b"set()", done.stderr
 
 

@@ -1,5 +1,9 @@
 from deployrt.compat.inner.classifiers import PaddleClasPostprocessor as PaddleClasPostprocessor
 from deployrt.compat.inner.classifiers import PaddleClasPreprocessor as PaddleClasPreprocessor
+from deployrt.compat.inner.classifiers import YOLOv5ClsPostprocessor as YOLOv5ClsPostprocessor
+from deployrt.compat.inner.classifiers import YOLOv5ClsPreprocessor as YOLOv5ClsPreprocessor
+from deployrt.vision.classification.contributed import ResNet as ResNet
+from deployrt.vision.classification.contributed import YOLOv5Cls as YOLOv5Cls
 from deployrt.vision.classification.paddleclas import EfficientNet as EfficientNet
 from deployrt.vision.classification.paddleclas import GhostNet as GhostNet
 from deployrt.vision.classification.paddleclas import Inceptionv3 as Inceptionv3
@@ -14,4 +18,8 @@ from deployrt.vision.classification.paddleclas import ResNet50vd as ResNet50vd
 from deployrt.vision.classification.paddleclas import ShuffleNetv2 as ShuffleNetv2
 from deployrt.vision.classification.paddleclas import SqueezeNet as SqueezeNet
 from deployrt.vision.classification.paddleclas import SwinTransformer as SwinTransformer
+from deployrt.vision.classification.plain import ImageClassifier as ImageClassifier
+from deployrt.vision.classification.transformers import (
+    TransformersClassifier as TransformersClassifier,
+)
 from deployrt.vision.classification.yolo import YOLOv8Cls as YOLOv8Cls

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from deployrt.results.classification import ClassifyResult
 from deployrt.vision.pipeline.decoder import Decoder, Use
 from deployrt.vision.pipeline.picture import Picture
 from deployrt.vision.pipeline.spec import ModelSpec
+
+Activation = Literal["", "softmax", "sigmoid"]
 
 _ALL = 2**31 - 1
 _TOPK_FOR = {"score": 5, "verify": 5}
@@ -34,14 +36,15 @@ class ClassSettings:
 
 @dataclass(frozen=True)
 class ClassDecoder(Decoder[ClassSettings, ClassifyResult]):
-    """Reads one output, [N, classes], that has had its softmax or sigmoid."""
+    """Reads one output, [N, classes]."""
 
     outputs: tuple[str, ...]
+    activation: Activation = ""  # What the network leaves out, if it gives logits.
 
     def decode(
         self, outputs: Sequence[np.ndarray], index: int, picture: Picture, settings: ClassSettings
     ) -> ClassifyResult:
-        scores = outputs[0][index]
+        scores = self._activated(outputs[0][index])
         lowest, highest = scores.min(), scores.max()
         if np.isnan(highest):
             raise nan_scores_error()
@@ -51,6 +54,16 @@ class ClassDecoder(Decoder[ClassSettings, ClassifyResult]):
                 "from 0 to 1. Export it with its softmax, or run it with deployrt.Runtime."
             )
         return ClassifyResult.best_of(scores, settings.topk, settings.conf_threshold)
+
+    def _activated(self, row: np.ndarray) -> np.ndarray:
+        if not self.activation:
+            return row
+        logits = row.astype(np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.activation == "sigmoid":
+                return 1 / (1 + np.exp(-logits))
+            weights = np.exp(logits - logits.max())
+            return weights / weights.sum()
 
     def settings_for(self, spec: ModelSpec, use: Use, given: Mapping[str, Any]) -> ClassSettings:
         usual = {"topk": _TOPK_FOR[use]} if use in _TOPK_FOR else {}

@@ -10,7 +10,7 @@ from typing import Any
 from deployrt.errors import ModelError
 from deployrt.ops.image.preprocessing import Preprocessing
 from deployrt.results.classification import ClassifyResult
-from deployrt.vision.classification.decoder import ClassDecoder, ClassSettings
+from deployrt.vision.classification.decoder import Activation, ClassDecoder, ClassSettings
 from deployrt.vision.classification.scoring import AccuracyScorer
 from deployrt.vision.clues import Clues, listed
 from deployrt.vision.network_model import NetworkModel
@@ -85,7 +85,12 @@ def check_shape(clues: Clues) -> None:
 
 
 def classifier_spec(
-    family: str, clues: Clues, preprocessing: Preprocessing, labels: tuple[str, ...], origin: str
+    family: str,
+    clues: Clues,
+    preprocessing: Preprocessing,
+    labels: tuple[str, ...],
+    origin: str,
+    activation: Activation = "",
 ) -> ModelSpec[ClassDecoder, ClassSettings]:
     """``origin`` says where the labels are from."""
     (output,) = clues.outputs
@@ -94,7 +99,7 @@ def classifier_spec(
             f"{clues.name} has {output.shape[1]} classes, but {origin} names {len(labels)}. "
             "Pass its own as labels=."
         )
-    decoder = ClassDecoder((output.name,))
+    decoder = ClassDecoder((output.name,), activation)
     spec = ModelSpec(family, clues.store, preprocessing, decoder, ClassSettings(), labels)
     Inputs(spec).ranges()  # It raises if the steps do not fit the input.
     return spec

@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from deployrt.configs.labels import Labels, given_labels
-from deployrt.errors import ModelError, OptionError
 from deployrt.formats.open import File
-from deployrt.ops.image import values
-from deployrt.ops.image.plan import Size
 from deployrt.ops.image.preprocessing import Preprocessing
 from deployrt.ops.image.steps import CenterCrop, NormalizeImage, Permute, ResizeImage
 from deployrt.option import RuntimeOption
 from deployrt.vision.classification.model import Classifier, check_shape, classifier_spec
 from deployrt.vision.clues import Clues, Evidence, Rank
 from deployrt.vision.detection.yolo_metadata import read_metadata
+from deployrt.vision.keywords import input_size
 from deployrt.vision.pipeline.spec import ModelSpec
 
 
@@ -33,7 +31,7 @@ def describe(
 ) -> ModelSpec:
     check_shape(clues)
     metadata = clues.ask(read_metadata)
-    height, width = _input_size(clues, size, metadata.size)
+    height, width = input_size(clues, size, metadata.size)
     if height == width:
         resize = ResizeImage(short=height, pillow=True, truncate=True)
     else:
@@ -42,18 +40,6 @@ def describe(
     names = metadata.names if labels is None else given_labels(labels)
     origin = "its metadata" if labels is None else "labels="
     return classifier_spec("YOLOv8Cls", clues, Preprocessing(steps), names, origin)
-
-
-def _input_size(clues: Clues, given: object, recorded: Size | None) -> Size:
-    _, _, height, width = clues.inputs[0].shape
-    asked = None if given is None else values.size("size", given)
-    if min(height, width) > 0:
-        if asked not in (None, (height, width)):
-            raise OptionError(f"{clues.name} was exported for the size {[height, width]} only")
-        return height, width
-    if size := asked or recorded:
-        return size
-    raise ModelError(f"{clues.name} takes any size, and does not record its own. Pass size=.")
 
 
 class YOLOv8Cls(Classifier):
