@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +90,7 @@ def export_bundle(
         "format": schema.FORMAT,
         "version": schema.VERSION,
         "fp16": bool(fp16),
-        "nms": asdict(spec.settings),
+        "nms": spec.settings.to_json(),
         "labels": spec.labels,
         "head": head._asdict(),
         "preprocessing": preprocessing._asdict(),

@@ -10,30 +10,36 @@ from typing import Any
 from deployrt.errors import OptionError, UnsupportedModelError
 from deployrt.export.nms_plan import as_hard_nms
 from deployrt.ops.nms.settings import NmsSettings
+from deployrt.vision.composite_spec import CompositeSpec, Spec
 from deployrt.vision.detection.decoder import BoxDecoder
 from deployrt.vision.loader import load_spec
 from deployrt.vision.model import Model
 from deployrt.vision.pipeline.spec import ModelSpec
 
-Exportable = str | os.PathLike[str] | Model[Any] | ModelSpec
+Exportable = str | os.PathLike[str] | Model[Any] | Spec
 
 
 def detector_spec(
     model: Exportable, keywords: Mapping[str, Any]
 ) -> ModelSpec[BoxDecoder, NmsSettings]:
     """``keywords`` are those of ``load``."""
-    if not isinstance(model, Model | ModelSpec):
+    if not isinstance(model, Model | ModelSpec | CompositeSpec):
         spec = load_spec(model, **keywords)
     elif keywords:
         raise OptionError(f"{next(iter(keywords))}= does not apply to a model that is loaded")
     else:
         spec = model.spec if isinstance(model, Model) else model
-    if len(spec.parts) > 1 or type(spec.parts[0].decoder) is not BoxDecoder:
+    if isinstance(spec, CompositeSpec) or type(spec.decoder) is not BoxDecoder:
         raise UnsupportedModelError(
             f"{spec.parts[0].store.source.name} is a {spec.family} model. Exports and bundles are "
             "for detectors of plain boxes only. Run it with deployrt.load or deployrt predict."
         )
-    return spec.parts[0]
+    if spec.settings.agnostic:
+        raise UnsupportedModelError(
+            "Exports and bundles have no NMS across classes. Export the model with "
+            "nms.agnostic off."
+        )
+    return spec
 
 
 def with_settings(

@@ -12,7 +12,7 @@ from deployrt.log import logger, warn_once
 
 _SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 _FILE_NAME = f"libdeployrt_kernels{_SUFFIX}"
-_INTERFACE_VERSION = 2  # kInterfaceVersion in native.cpp.
+_INTERFACE_VERSION = 3  # kInterfaceVersion in native.cpp.
 _CURE = "Reinstall deployrt with a C++ compiler at hand for the faster kernels."
 
 

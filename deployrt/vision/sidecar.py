@@ -60,7 +60,7 @@ def sidecar_bytes(
         "preprocessing": spec.preprocessing.to_json(),
         **({} if decoder == _UNNAMED_DECODER else {"decoder": decoder}),
         "head": asdict(spec.decoder),
-        spec.decoder.stage: asdict(spec.settings),
+        spec.decoder.stage: spec.settings.to_json(),
         "labels": spec.labels,
     }
     # Plain ASCII, which an old Python reads in any locale. NumPy numbers become Python's.
@@ -98,6 +98,8 @@ def sidecar_spec(
         decoder_class, settings_class = DECODERS[name]
         decoder = _field(record, "head", decoder_class)
         _check_outputs(decoder)
+        if isinstance(record.get("nms"), dict):
+            record["nms"].setdefault("agnostic", False)
         settings: Any = _field(record, decoder.stage, settings_class)
         family, labels = _field(record, "family", str), _field(record, "labels", tuple[str, ...])
         preprocessing = Preprocessing.from_json(_field(record, "preprocessing", list))

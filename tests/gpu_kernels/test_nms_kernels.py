@@ -58,6 +58,7 @@ any_settings = st.builds(
     group_by_class=st.booleans(),
     post_threshold=st.sampled_from([0.0, 0.2]),
     gaussian=st.booleans(),
+    agnostic=st.booleans(),
 )
 
 

@@ -142,3 +142,11 @@ def test_running_out_of_memory_is_an_exception():
             print(error)
     """
     assert "NMS ran out of memory" in run_capped(CAPPED_SETUP, code, megabytes=60, cpu_seconds=20)
+
+
+def test_across_classes_a_car_suppresses_the_truck_in_its_place():
+    boxes = np.float32([[0, 0, 10, 10], [0, 0, 10, 9], [20, 0, 30, 10]])
+    candidates = Candidates(boxes, np.float32([[0.9, 0, 0], [0.5, 0.8, 0.7]]))
+    assert cpu.nms(candidates, NmsSettings()).anchors.tolist() == [0, 1, 2]
+    kept = cpu.nms(candidates, NmsSettings(agnostic=True))
+    assert (kept.anchors.tolist(), kept.labels.tolist()) == ([0, 2], [0, 1])

@@ -23,7 +23,7 @@ inline unsigned __float_as_uint(float v) { unsigned u; memcpy(&u, &v, 4); return
 inline float __uint_as_float(unsigned u) { float v; memcpy(&v, &u, 4); return v; }
 inline int __ffsll(unsigned long long v) { return __builtin_ffsll(v); }
 inline int __popcll(unsigned long long v) { return __builtin_popcountll(v); }
-inline int atomicAdd(int* at, int v) { return (*at += v) - v; }
+template <typename T> inline T atomicAdd(T* at, T v) { return (*at += v) - v; }
 template <typename T> inline void atomicOr(T* at, T v) { *at |= v; }
 
 #if HALF

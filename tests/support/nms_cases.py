@@ -23,6 +23,7 @@ nms_settings = st.builds(
     group_by_class=st.booleans(),
     post_threshold=st.sampled_from([0.0, 0.2, -1.0]),
     gaussian=st.booleans(),
+    agnostic=st.booleans(),
     gaussian_sigma=st.sampled_from([2.0, 0.5, -1.0]),
 )
 

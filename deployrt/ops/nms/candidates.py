@@ -48,10 +48,13 @@ def nan_scores_error() -> BackendError:
 
 
 def view_candidates(
-    layout: CandidateLayout, outputs: Sequence[np.ndarray], image: int
+    layout: CandidateLayout, outputs: Sequence[np.ndarray], image: int, extras: int = 0
 ) -> Candidates:
-    """View one image of a batch of network outputs, without copying."""
+    """View one image of a batch of network outputs, without copying. Each anchor's last
+    ``extras`` values are left out."""
     first = outputs[0][image]
+    if extras:
+        first = first[:-extras] if layout == "yolov8" else first[:, :-extras]
     if layout == "boxes_scores":
         return Candidates(first, outputs[1][image])
     if layout == "boxes_then_scores":
@@ -59,3 +62,8 @@ def view_candidates(
     if layout == "yolov5":
         return Candidates(first[:, :4], first[:, 5:].T, first[:, 4], centred=True)
     return Candidates(first[:4].T, first[4:], centred=True)
+
+
+def view_anchors(layout: str, output: np.ndarray, image: int) -> np.ndarray:
+    """One image's ``[A, values]``, of a layout that has one row or column for each anchor."""
+    return output[image].T if layout == "yolov8" else output[image]

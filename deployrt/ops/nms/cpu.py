@@ -25,6 +25,7 @@ _INTEGER_SETTINGS = (
     "multi_label",
     "group_by_class",
     "gaussian",
+    "agnostic",
 )
 _FLOAT_SETTINGS = ("score_threshold", "iou_threshold", "eta", "post_threshold", "gaussian_sigma")
 
@@ -40,22 +41,37 @@ class _Matrix(ctypes.Structure):  # Matrix in types.h.
     _fields_ = (("data", ctypes.c_void_p), ("down", ctypes.c_int64), ("across", ctypes.c_int64))
 
 
+_ABSENT = _Matrix()
+
+
 class _Candidates(ctypes.Structure):  # Candidates in types.h.
     _fields_ = (
-        *((name, _Matrix) for name in ("boxes", "scores", "objectness")),
-        *((name, ctypes.c_int64) for name in ("classes", "anchors", "centred")),
+        *((name, _Matrix) for name in ("boxes", "scores", "objectness", "turns")),
+        *((name, ctypes.c_int64) for name in ("classes", "anchors", "centred", "turn_values")),
     )
 
 
-def nms(candidates: Candidates, settings: NmsSettings) -> Kept:
-    """Threshold, suppress and rank one image's candidates, exactly as the reference does."""
-    _check_shapes(candidates)
+def nms(candidates: Candidates, settings: NmsSettings, turns: np.ndarray | None = None) -> Kept:
+    """Threshold, suppress and rank one image's candidates, exactly as the reference does.
+
+    Boxes of eight values are quadrilaterals, and the kept ones have eight too.
+    """
+    if candidates.boxes.shape[1:] == (8,):
+        corners = candidates.boxes
+        kept = nms(candidates._replace(boxes=corners[:, :4]), settings, corners)
+        return kept._replace(boxes=corners[kept.anchors].astype(np.float32, copy=False))
+    _check_shapes(candidates, turns)
     library = native.library()
     if library is None:
-        return numpy_nms(candidates, settings)
+        return numpy_nms(candidates, settings, turns)
 
     boxes, scores = _aligned_floats(candidates.boxes), _aligned_floats(candidates.scores)
-    views = _Candidates(_view(boxes), _view(scores), _Matrix(), *scores.shape, candidates.centred)
+    views = _Candidates(
+        _view(boxes), _view(scores), _ABSENT, _ABSENT, *scores.shape, candidates.centred
+    )
+    if turns is not None:
+        turns = _aligned_floats(turns)
+        views.turns, views.turn_values = _view(turns), turns.shape[1]
     if candidates.objectness is not None:
         objectness = _aligned_floats(candidates.objectness)[None]
         views.objectness = _view(objectness)
@@ -69,7 +85,9 @@ def nms(candidates: Candidates, settings: NmsSettings) -> Kept:
     return Kept(rows[:, :4].copy(), rows[:, 4].copy(), integers[:, 5].copy(), integers[:, 6].copy())
 
 
-def numpy_nms(candidates: Candidates, settings: NmsSettings) -> Kept:
+def numpy_nms(
+    candidates: Candidates, settings: NmsSettings, turns: np.ndarray | None = None
+) -> Kept:
     """The reference on only the best candidates, with more of them until the rest can't matter.
 
     A candidate is affected by better ones alone, and suppression never raises a positive score.
@@ -79,14 +97,14 @@ def numpy_nms(candidates: Candidates, settings: NmsSettings) -> Kept:
     count = 2 * wanted
     while 0 < count < len(entrants.scores) and settings.score_threshold >= 0:
         cut = np.partition(entrants.scores, -count)[-count]
-        kept = reference.suppress(reference.take(entrants, entrants.scores >= cut), settings)
+        kept = reference.suppress(reference.take(entrants, entrants.scores >= cut), settings, turns)
         if len(kept.scores) == wanted and kept.scores.min() >= cut:
             return kept
         count *= 3
-    return reference.suppress(entrants, settings)
+    return reference.suppress(entrants, settings, turns)
 
 
-def _check_shapes(candidates: Candidates) -> None:
+def _check_shapes(candidates: Candidates, turns: np.ndarray | None) -> None:
     boxes, scores, objectness, _ = candidates
     if scores.ndim != 2 or boxes.shape != (scores.shape[1], 4):
         raise InputError(
@@ -94,6 +112,8 @@ def _check_shapes(candidates: Candidates) -> None:
         )
     if objectness is not None and objectness.shape != (len(boxes),):
         raise InputError(f"NMS got {len(boxes)} boxes, but objectness of shape {objectness.shape}")
+    if turns is not None and turns.shape not in ((len(boxes), 1), (len(boxes), 8)):
+        raise InputError(f"NMS got {len(boxes)} boxes, but rotations of shape {turns.shape}")
     if scores.size > MAX_SCORES:
         raise InputError(f"NMS takes up to {MAX_SCORES:,} scores an image, not {scores.shape}")
 

@@ -9,7 +9,8 @@ __device__ inline bool passes(const Job& job, int label, float score) {
 
 __device__ inline void enter(const Job& job, int label, int anchor, float score) {
   Key key = make_key(score, label * job.anchors + anchor);
-  job.entrants[list_start(job, label) + atomicAdd(&list_size(job, label), 1)] = key;
+  int list = job.agnostic ? 0 : label;
+  job.entrants[list_start(job, list) + atomicAdd(&list_size(job, list), 1)] = key;
   atomicAdd(&tally_of(job).entrant_scores[bin_of(key)], 1);
 }
 
@@ -21,6 +22,7 @@ KERNEL(64) list_by_anchor(const Job* __restrict__ shared_job) {
   long long at = (long long)blockIdx.z * job.score_image + anchor * job.score_anchor;
   float objectness = job.objectness ? to_float(job.objectness[at]) : 1, best_score = 0;
   bool is_object = !job.objectness || objectness > job.score_threshold;
+  if (job.labelled) is_object = first_extra(job, anchor) >= 0;  // Filler has the label -1.
   for (int first = blockIdx.y * kReads; first < job.classes; first += gridDim.y * kReads) {
     float scores[kReads];
 #pragma unroll

@@ -1,6 +1,6 @@
 // What the NMS kernels work on. The structs mirror the formats in cuda.py.
 
-enum Method { kHard, kMatrix, kNone };
+enum Method { kHard, kMatrix, kNone, kRotated };
 
 struct Mapping {  // From the head's coordinates to the image's.
   float offset_y, offset_x, scale_y, scale_x;
@@ -14,18 +14,21 @@ struct Tally {  // Of one image. Zero between runs.
 
 struct Job {
   const Element *boxes, *scores, *objectness;
+  const Element* extras;  // What follows the first anchor's scores: kRotated's angle, or a label.
   const Mapping* mappings;
   Tally* tallies;
   int* list_sizes;    // [image][class]. Zero between runs.
   Key* entrants;      // [image][class][anchors]
   Key* survivors;     // [image][classes * anchors]
   float* worst_ious;  // Like entrants. Matrix NMS only.
-  int* spilled;       // [image][spilled_words]: rows that do not fit in the results.
+  int* on_device;     // [image][device_words]: like the results, then all anchors.
   int* results;       // In host memory. Per image: a header, all corners, all scores, all labels.
-  int anchors, classes, spilled_words, result_words, centred;
+  int anchors, classes, device_words, result_words, centred;
   int box_image, box_anchor, box_coordinate, score_image, score_class, score_anchor;  // Strides.
+  int followed;       // Other kernels read the rows. Otherwise only too many stay on the device.
+  int labelled;       // A row's label is its first extra value, as a float.
   int shortlist;      // Only about this many of the best entrants compete. 0 means all.
-  int method, nms_top_k, keep_top_k, background, multi_label, group_by_class, gaussian;
+  int method, nms_top_k, keep_top_k, background, multi_label, group_by_class, gaussian, agnostic;
   float score_threshold, iou_threshold, eta, post_threshold, sigma, extra_pixel;
 };
 
@@ -43,6 +46,11 @@ __device__ inline long long list_start(const Job& job, int label) {
   return ((long long)blockIdx.z * job.classes + label) * job.anchors;
 }
 
+__device__ inline void survive(const Job& job, int place, Key key) {
+  job.survivors[list_start(job, 0) + place] = key;
+  atomicAdd(&tally_of(job).survivor_scores[bin_of(key)], 1);
+}
+
 __device__ inline int at_most(int limit, int count) { return limit < 0 ? count : min(limit, count); }
 
 __device__ inline Box load_box(const Job& job, unsigned anchor) {
@@ -53,8 +61,17 @@ __device__ inline Box load_box(const Job& job, unsigned anchor) {
   return Box{a, b, c, d};
 }
 
-__device__ inline Box box_of(const Job& job, int label, Key key) {
-  return load_box(job, index_of(key) - label * job.anchors);
+// Each class has its own list, or all share the first.
+__device__ inline unsigned anchor_of(const Job& job, int list, Key key) {
+  return job.agnostic ? index_of(key) % job.anchors : index_of(key) - list * job.anchors;
+}
+
+__device__ inline Box box_of(const Job& job, int list, Key key) {
+  return load_box(job, anchor_of(job, list, key));
+}
+
+__device__ inline float first_extra(const Job& job, unsigned anchor) {
+  return to_float(job.extras[(long long)blockIdx.z * job.box_image + anchor * job.box_anchor]);
 }
 
 __device__ inline float area(const Box& box, float extra) {

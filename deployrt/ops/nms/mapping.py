@@ -15,8 +15,10 @@ class BoxMapping(NamedTuple):
     clip_to: tuple[int, int] = (0, 0)  # The image's size, or zeros for no clipping.
 
     def apply(self, boxes: np.ndarray) -> np.ndarray:
+        """The last axis holds x and y in turn."""
         if self == BoxMapping():
             return boxes
-        offset, scale, limit = (np.array([x, y, x, y], np.float32) for y, x in self)
+        points = boxes.shape[-1] // 2
+        offset, scale, limit = (np.array([x, y] * points, np.float32) for y, x in self)
         boxes = (boxes - offset) / scale
         return boxes.clip(0, limit) if self.clip_to[0] else boxes

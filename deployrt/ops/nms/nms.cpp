@@ -7,6 +7,7 @@
 
 #include "deployrt/ops/native.h"
 #include "deployrt/ops/nms/overlap.h"
+#include "deployrt/ops/nms/rotated.h"
 #include "deployrt/ops/nms/scan.h"
 #include "deployrt/ops/nms/types.h"
 
@@ -25,6 +26,8 @@ class Search {
         settings_(settings),
         keep_(count_or_all(settings.keep_top_k)),
         rivals_(in.classes, Rivals(settings)),
+        gaussians_(in.turn_values == 1 ? in.classes : 0, GaussianRivals(settings)),
+        polygons_(in.turn_values == 8 ? in.classes : 0, PolygonRivals(settings)),
         entered_(in.classes),
         closed_(in.classes) {
     const int64_t background = settings.background_label;
@@ -69,17 +72,26 @@ class Search {
   void visit(Key key) {
     const int64_t index = index_of(key), label = index / in_.anchors;
     if (closed_[label]) return;
-    closed_[label] = ++entered_[label] == count_or_all(settings_.nms_top_k);
-    const Box box = box_at(index - label * in_.anchors);
-    Rivals& rivals = rivals_[label];
+    const int64_t anchor = index - label * in_.anchors, group = settings_.agnostic ? 0 : label;
+    if (++entered_[group] == count_or_all(settings_.nms_top_k)) {
+      std::fill_n(closed_.begin() + group, settings_.agnostic ? in_.classes : 1, true);
+    }
+    const Box box = box_at(anchor);
     if (settings_.method == kMatrix) {
+      Rivals& rivals = rivals_[group];
       const float sigma = settings_.gaussian_sigma;
       const float score = score_of(key) * (settings_.gaussian ? rivals.decay<true>(box, sigma)
                                                               : rivals.decay<false>(box, sigma));
       if (score > settings_.post_threshold) keep(make_key(score, index));
-    } else if (settings_.method == kNone || rivals.admit(box, settings_.eta)) {
+    } else if (settings_.method == kNone || admit(group, anchor, box)) {
       keep(key);
     }
+  }
+
+  bool admit(int64_t group, int64_t anchor, const Box& box) {
+    if (!gaussians_.empty()) return gaussians_[group].admit(box, in_.turns.at(anchor, 0));
+    if (!polygons_.empty()) return polygons_[group].admit(in_.turns, anchor, settings_.eta);
+    return rivals_[group].admit(box, settings_.eta);
   }
 
   void keep(Key key) {
@@ -116,7 +128,9 @@ class Search {
   const Candidates& in_;
   const Settings& settings_;
   const size_t keep_;
-  std::vector<Rivals> rivals_;   // These three are per class.
+  std::vector<Rivals> rivals_;  // These five are per class.
+  std::vector<GaussianRivals> gaussians_;
+  std::vector<PolygonRivals> polygons_;
   std::vector<size_t> entered_;
   std::vector<char> closed_;
   std::vector<Key> kept_;  // A heap with the worst in front.

@@ -1,6 +1,6 @@
-// Hard and matrix NMS with no limit on candidates; reference.py defines the result.
-// The kernels run in this file's order, with blockIdx.z as the image. Every list has room for
-// every candidate, so none can overflow.
+// Hard, matrix and rotated NMS with no limit on candidates; reference.py defines the result.
+// The kernels run in the order of cuda.py's launches, with blockIdx.z as the image. Every list has
+// room for every candidate, so none can overflow.
 //
 // A candidate is affected by better ones alone. So if a shortlist of the best leaves keep_top_k
 // survivors that outrank all the rest, they are the result. If not, the host runs it all again.
@@ -8,11 +8,8 @@
 #include "ranking.cu"
 #include "job.cu"
 #include "entrants.cu"
-
-__device__ inline void survive(const Job& job, int place, Key key) {
-  job.survivors[list_start(job, 0) + place] = key;
-  atomicAdd(&tally_of(job).survivor_scores[bin_of(key)], 1);
-}
+#include "gaussian.cuh"
+#include "rotated.cu"
 
 const int kTile = 64, kPage = 1024, kSharedKept = 512;
 
@@ -85,7 +82,7 @@ __device__ inline int keep_greedily(const Job& job, int label, Key* keys, int co
   return min(kept, room);
 }
 
-// One block per class. Ranks its list, and unless matrix NMS follows, passes on its survivors.
+// One block per class. Ranks its list, and unless another kernel compares it, passes on its survivors.
 KERNEL(kBins) suppress(const Job* __restrict__ shared_job) {
   __shared__ int first_place;
   const Job job = *shared_job;
@@ -100,7 +97,7 @@ KERNEL(kBins) suppress(const Job* __restrict__ shared_job) {
   Key* list = job.entrants + list_start(job, label);
   Ranked ranked = best_first(list, entered, wanted, lowest_key_of(floor_bin));
   int count = ranked.count;
-  if (job.method == kMatrix) {
+  if (job.method == kMatrix || job.method == kRotated) {
     for (int i = threadIdx.x; i < count; i += blockDim.x) list[i] = ranked.keys[i];
     if (threadIdx.x == 0) list_size(job, label) = count;
     return;
@@ -210,8 +207,10 @@ KERNEL(kBins) finish(const Job* __restrict__ shared_job) {
   Tally& tally = tally_of(job);
   int survived = tally.survivors, count = at_most(job.keep_top_k, survived);
   int* result = job.results + (long long)blockIdx.z * job.result_words;
+  int* copy = job.on_device + (long long)blockIdx.z * job.device_words;
   if (threadIdx.x == 0) {
     *(Header*)result = Header{count, tally.saw_nan, tally.floor_bin && count < job.keep_top_k, 0};
+    if (job.followed) copy[0] = count;
   }
   Key floor = lowest_key_of(find_boundary(tally.survivor_scores, kBins, count).bin);
   for (int i = threadIdx.x; i < sizeof(Tally) / sizeof(int); i += blockDim.x) ((int*)&tally)[i] = 0;
@@ -222,15 +221,23 @@ KERNEL(kBins) finish(const Job* __restrict__ shared_job) {
   if (job.group_by_class) group_by_class(job, keys, count);
   const Mapping map = job.mappings[blockIdx.z];
   bool fits = kHeaderWords + kRowWords * count <= job.result_words;
-  int* rows = fits ? result + kHeaderWords : job.spilled + (long long)blockIdx.z * job.spilled_words;
   for (int i = threadIdx.x; i < count; i += blockDim.x) {
     int label = index_of(keys[i]) / job.anchors;
-    Box box = box_of(job, label, keys[i]);
-    ((Box*)rows)[i] = Box{to_image(box.x1, map.offset_x, map.scale_x, map.width),
-                          to_image(box.y1, map.offset_y, map.scale_y, map.height),
-                          to_image(box.x2, map.offset_x, map.scale_x, map.width),
-                          to_image(box.y2, map.offset_y, map.scale_y, map.height)};
-    ((float*)rows)[4 * count + i] = score_of(keys[i]);
-    rows[5 * count + i] = label;
+    int anchor = index_of(keys[i]) - label * job.anchors;
+    if (job.labelled) label = __float_as_uint(first_extra(job, anchor));
+    Box box = load_box(job, anchor);
+    box = Box{to_image(box.x1, map.offset_x, map.scale_x, map.width),
+              to_image(box.y1, map.offset_y, map.scale_y, map.height),
+              to_image(box.x2, map.offset_x, map.scale_x, map.width),
+              to_image(box.y2, map.offset_y, map.scale_y, map.height)};
+    auto write = [&](int* rows) {
+      ((Box*)rows)[i] = box;
+      ((float*)rows)[4 * count + i] = score_of(keys[i]);
+      rows[5 * count + i] = label;
+    };
+    if (fits) write(result + kHeaderWords);
+    if (fits && !job.followed) continue;
+    write(copy + kHeaderWords);
+    copy[kHeaderWords + kRowWords * count + i] = anchor;
   }
 }

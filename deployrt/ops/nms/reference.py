@@ -7,14 +7,19 @@ from collections.abc import Iterator
 import numpy as np
 
 from deployrt.ops.nms.candidates import Candidates, Kept
+from deployrt.ops.nms.rotated import gaussian_survivors, polygon_survivors
 from deployrt.ops.nms.settings import NmsSettings
 
 _ROWS_AT_ONCE = 64  # Of the IoU matrix, which is never held whole.
 
 
-def nms(candidates: Candidates, settings: NmsSettings) -> Kept:
-    """Threshold, suppress and rank one image's candidates."""
-    return suppress(above_threshold(candidates, settings), settings)
+def nms(candidates: Candidates, settings: NmsSettings, turns: np.ndarray | None = None) -> Kept:
+    """Threshold, suppress and rank one image's candidates.
+
+    ``turns`` makes hard NMS one of rotated boxes: Ultralytics' if it holds each anchor's angle
+    ``[A, 1]``, and Paddle's if it holds four corners ``[A, 8]``.
+    """
+    return suppress(above_threshold(candidates, settings), settings, turns)
 
 
 def above_threshold(candidates: Candidates, settings: NmsSettings) -> Kept:
@@ -45,16 +50,18 @@ def above_threshold(candidates: Candidates, settings: NmsSettings) -> Kept:
     return Kept(boxes, scores[labels, columns], labels.astype(np.int32), anchors[columns])
 
 
-def suppress(entrants: Kept, settings: NmsSettings) -> Kept:
+def suppress(entrants: Kept, settings: NmsSettings, turns: np.ndarray | None = None) -> Kept:
     """Run NMS on rows that passed the threshold."""
     entrants = take(entrants, _ranking(entrants))
     scores = entrants.scores.copy()
     alive = np.zeros(len(scores), bool)
-    for label in np.unique(entrants.labels):
-        rows = _first(np.flatnonzero(entrants.labels == label), settings.nms_top_k)
+    groups = np.zeros_like(entrants.labels) if settings.agnostic else entrants.labels
+    for group in np.unique(groups):
+        rows = _first(np.flatnonzero(groups == group), settings.nms_top_k)
         with np.errstate(all="ignore"):
             if settings.method == "hard":
-                alive[rows] = _survivors(entrants.boxes[rows], settings)
+                their_turns = None if turns is None else turns[entrants.anchors[rows]]
+                alive[rows] = _survivors(entrants.boxes[rows], their_turns, settings)
             elif settings.method == "matrix":
                 scores[rows] *= _decays(entrants.boxes[rows], settings)
                 alive[rows] = scores[rows] > np.float32(settings.post_threshold)
@@ -78,7 +85,11 @@ def _first(index: np.ndarray, count: int) -> np.ndarray:
     return index if count < 0 else index[:count]
 
 
-def _survivors(boxes: np.ndarray, settings: NmsSettings) -> np.ndarray:
+def _survivors(boxes: np.ndarray, turns: np.ndarray | None, settings: NmsSettings) -> np.ndarray:
+    if turns is not None and turns.shape[1] == 1:
+        return gaussian_survivors(boxes, turns[:, 0], settings)
+    if turns is not None:
+        return polygon_survivors(turns, settings)
     limit, eta = np.float32(settings.iou_threshold), np.float32(settings.eta)
     kept = np.zeros(len(boxes), bool)
     count = 0

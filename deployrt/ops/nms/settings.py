@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from numbers import Integral, Real
-from typing import Literal
+from typing import Any, Literal
 
 from deployrt.errors import OptionError
 from deployrt.ops.thresholds import warn_of_percent
@@ -34,6 +34,7 @@ class NmsSettings:
     post_threshold: float = 0.0  # Matrix: decayed scores must be strictly above this.
     gaussian: bool = False
     gaussian_sigma: float = 2.0
+    agnostic: bool = False  # All classes suppress each other, and share one nms_top_k.
 
     def __post_init__(self) -> None:
         if self.method not in ("hard", "matrix", "none"):
@@ -48,3 +49,7 @@ class NmsSettings:
             value = getattr(self, name)
             if not isinstance(value, Integral) or not -(2**31) <= int(value) < 2**31:
                 raise OptionError(f"The NMS {name} must be a 32-bit integer, not {value!r}")
+
+    def to_json(self) -> dict[str, Any]:
+        """As sidecars and bundles hold it. Their formats have no ``agnostic``."""
+        return {name: value for name, value in asdict(self).items() if name != "agnostic"}

@@ -11,7 +11,7 @@ enum Method : int32_t { kHard, kMatrix, kNone };
 struct Settings {  // settings.py says what each means.
   Method method;
   int32_t nms_top_k, keep_top_k, background_label;
-  int32_t normalized, multi_label, group_by_class, gaussian;
+  int32_t normalized, multi_label, group_by_class, gaussian, agnostic;
   float score_threshold, iou_threshold, eta, post_threshold, gaussian_sigma;
 };
 
@@ -26,7 +26,8 @@ struct Candidates {
   Matrix boxes;       // [anchors, 4]
   Matrix scores;      // [classes, anchors]
   Matrix objectness;  // [1, anchors], or no data
-  int64_t classes, anchors, centred;
+  Matrix turns;       // [anchors, turn_values]: nothing, an angle, or four corners
+  int64_t classes, anchors, centred, turn_values;
 };
 
 struct Box {

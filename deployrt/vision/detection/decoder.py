@@ -12,7 +12,8 @@ import numpy as np
 from deployrt.backends.base import Binding
 from deployrt.configs.labels import MAX_CLASSES
 from deployrt.cuda.driver import Driver
-from deployrt.errors import ModelError
+from deployrt.errors import ModelError, OptionError
+from deployrt.formats.onnx.source import HOLDS_NMS
 from deployrt.formats.source import NetworkInfo
 from deployrt.formats.store import ModelStore
 from deployrt.log import warn_once
@@ -21,17 +22,19 @@ from deployrt.ops.nms import cpu
 from deployrt.ops.nms.candidates import (
     CandidateLayout,
     Candidates,
+    Kept,
     Rows,
     nan_scores_error,
     view_candidates,
 )
 from deployrt.ops.nms.cuda import DeviceNms, fixed_settings
 from deployrt.ops.nms.mapping import BoxMapping
+from deployrt.ops.nms.reference import take
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.ops.thresholds import HIGHEST_SCORE, check_fraction
 from deployrt.results.detection import DetectionResult
 from deployrt.vision.detection.layouts import HostLayout, decode_levels, final_rows
-from deployrt.vision.pipeline.decoder import Decoder, Use
+from deployrt.vision.pipeline.decoder import Decoder, DeviceDecoder, Use
 from deployrt.vision.pipeline.picture import Picture
 from deployrt.vision.pipeline.spec import ModelSpec
 
@@ -58,7 +61,11 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
     clip: bool = False  # Clip the final boxes to the image.
     strides: tuple[int, ...] = ()  # Of each level, for "levels".
 
-    stage, title, fused_work = "nms", "NMS", "preprocessing and NMS"
+    stage, title = "nms", "NMS"
+
+    @property
+    def fused_work(self) -> str:  # type: ignore[override]
+        return "preprocessing and NMS" if self.candidates else "preprocessing"
 
     @property
     def candidates(self) -> CandidateLayout | None:
@@ -73,40 +80,70 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
     def decode(
         self, outputs: Sequence[np.ndarray], index: int, picture: Picture, settings: NmsSettings
     ) -> DetectionResult:
-        boxes, scores, labels = self._rows(outputs, index, picture.geometry.canvas, settings)
-        # Paddle's rows are never guessed at, so their scores are what the network means.
-        if len(scores) and scores.max() > HIGHEST_SCORE and self.layout != "paddle_rows":
-            raise self._misread(f"a score of {scores.max():g}")
+        boxes, scores, labels, _ = self.kept(outputs, index, picture, settings)
         return DetectionResult.from_arrays(self.mapping(picture).apply(boxes), scores, labels)
 
-    def _rows(
-        self, outputs: Sequence[np.ndarray], image: int, canvas: Size, nms: NmsSettings
-    ) -> Rows:
+    def kept(
+        self, outputs: Sequence[np.ndarray], index: int, picture: Picture, settings: NmsSettings
+    ) -> Kept:
+        """One image's rows, in the head's coordinates. A final row's anchor is its place."""
         if self.is_final:
-            boxes, scores, labels = final_rows(self.layout, outputs, image)
-            if np.isnan(scores).any():
-                raise nan_scores_error()
-            # Filler rows have a score of 0 or a class of -1.
-            real = (scores > max(np.float32(nms.score_threshold), 0)) & (labels >= 0)
-            odd = labels[real & ((labels != np.floor(labels)) | (labels >= np.int32(MAX_CLASSES)))]
-            if len(odd):
-                raise self._misread(f"a class id of {odd[0]:g}")
-            return (
-                boxes[real].astype(np.float32),
-                scores[real].astype(np.float32),
-                labels[real].astype(np.int32),
-            )
+            kept = self._real_rows(final_rows(self.layout, outputs, index), settings)
+            if settings.agnostic and settings.method == "hard":
+                kept = self._across_classes(kept, outputs, index, settings)
+        else:
+            kept = self._suppressed(outputs, index, picture.geometry.canvas, settings)
+        # Paddle's rows are never guessed at, so their scores are what the network means.
+        if len(kept.scores) and kept.scores.max() > HIGHEST_SCORE and self.layout != "paddle_rows":
+            raise self._misread(f"a score of {kept.scores.max():g}")
+        return kept
+
+    def _real_rows(self, rows: Rows, nms: NmsSettings) -> Kept:
+        """The final rows that pass the threshold. Filler has a score of 0 or a class of -1."""
+        boxes, scores, labels = rows
+        if np.isnan(scores).any():
+            raise nan_scores_error()
+        real = np.flatnonzero((scores > max(np.float32(nms.score_threshold), 0)) & (labels >= 0))
+        boxes, scores = boxes[real].astype(np.float32), scores[real].astype(np.float32)
+        return Kept(boxes, scores, self.class_ids(labels[real]), real)
+
+    def class_ids(self, labels: np.ndarray) -> np.ndarray:
+        """A final layout's labels as int32."""
+        odd = labels[(labels != np.floor(labels)) | (labels >= np.int32(MAX_CLASSES))]
+        if len(odd):
+            raise self._misread(f"a class id of {odd[0]:g}")
+        return labels.astype(np.int32)
+
+    def _across_classes(
+        self, rows: Kept, outputs: Sequence[np.ndarray], image: int, nms: NmsSettings
+    ) -> Kept:
+        angles = self.angles(outputs, image)
+        candidates = Candidates(rows.boxes, rows.scores[None], centred=angles is not None)
+        angles = None if angles is None else angles[rows.anchors]
+        return take(rows, cpu.nms(candidates, replace(nms, background_label=-1), angles).anchors)
+
+    def angles(self, outputs: Sequence[np.ndarray], image: int) -> np.ndarray | None:
+        """``[A, 1]``, if the boxes are rotated."""
+        return None
+
+    @property
+    def extras(self) -> int:
+        """How many other values follow an anchor's scores, or a final row's class."""
+        return 0
+
+    def _suppressed(
+        self, outputs: Sequence[np.ndarray], image: int, canvas: Size, nms: NmsSettings
+    ) -> Kept:
         if self.candidates:
-            candidates = view_candidates(self.candidates, outputs, image)
-            scored = outputs[-1][image]
+            candidates = view_candidates(self.candidates, outputs, image, self.extras)
+            scored = outputs[self.layout == "boxes_scores"][image]
         else:
             candidates = decode_levels(self.strides, [one[image] for one in outputs], canvas)
             scored = candidates.scores
         # The whole output is quickest to scan, but only NaN in its scores hides detections.
         if scored.size and np.isnan(scored.max()) and _has_nan_scores(candidates):
             raise nan_scores_error()
-        kept = cpu.nms(candidates, nms)
-        return kept.boxes, kept.scores, kept.labels
+        return cpu.nms(candidates, nms, self.angles(outputs, image))
 
     def _misread(self, what: str) -> ModelError:
         return ModelError(
@@ -130,13 +167,16 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
         }
 
     def settings_for(self, spec: ModelSpec, use: Use, given: Mapping[str, Any]) -> NmsSettings:
-        """For "score", ``max_boxes`` may be given too."""
-        spec.refuse_unknown(name for name in given if (use, name) != ("score", "max_boxes"))
+        """``agnostic_nms`` may be given too, and for "score", ``max_boxes``."""
+        others = ("agnostic_nms", "max_boxes") if use == "score" else ("agnostic_nms",)
+        spec.refuse_unknown(name for name in given if name not in others)
         nms, conf = spec.settings, given.get("conf_threshold", _DEFAULT_SCORES.get(use))
         if use == "score":
             if spec.family not in _FAMILIES_WITH_THRESHOLDS and spec.store.info.nms is None:
                 nms = replace(nms, score_threshold=0.01, iou_threshold=0.65, keep_top_k=100)
             nms = replace(nms, keep_top_k=given.get("max_boxes", nms.keep_top_k))
+        if "agnostic_nms" in given:
+            nms = _across_classes(nms, given["agnostic_nms"])
         nms = self.with_thresholds(spec, nms, conf, given.get("nms_iou_threshold"))
         if use == "loose":
             nms = replace(nms, method="none" if nms.method == "hard" else nms.method, keep_top_k=-1)
@@ -150,7 +190,7 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
             if value is not None:
                 check_fraction(name, value)
         name = spec.store.source.name
-        if iou is not None and (self.is_final or nms.method != "hard"):
+        if iou is not None and (nms.method != "hard" or (self.is_final and not nms.agnostic)):
             reason = (
                 "matrix NMS has none" if nms.method == "matrix" else "deployrt runs no NMS for it"
             )
@@ -163,12 +203,14 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
         return {
             name: round(value, 6) if isinstance(value, float) else value
             for name, value in asdict(settings).items()
-            if name not in _UNUSED_BY[settings.method]
+            if name not in _UNUSED_BY[settings.method] and (value or name != "agnostic")
         }
 
     def why_not_fused(self, info: NetworkInfo) -> str | None:
+        if self.layout in ("paddle_rows", "indexed_rows") or _rows_vary(self, info):
+            return "the size of its outputs depends on what it finds"
         if self.candidates is None:
-            return "no GPU kernel reads its outputs"
+            return super().why_not_fused(info)
         if set(self.dtypes(info)) not in ({"float32"}, {"float16"}):
             return "the GPU kernels lack its tensor types"
         return None
@@ -178,8 +220,9 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
 
     def on_device(
         self, driver: Driver, store: ModelStore, binding: Binding, settings: NmsSettings
-    ) -> _DeviceBoxes:
-        assert self.candidates is not None
+    ) -> DeviceDecoder[NmsSettings, DetectionResult]:
+        if self.candidates is None:
+            return super().on_device(driver, store, binding, settings)
         outputs = [(binding.pointers[name], binding.shapes[name]) for name in self.outputs]
         dtype, stream = np.dtype(self.dtypes(store.info)[0]), binding.stream
         return _DeviceBoxes(
@@ -207,6 +250,19 @@ class _DeviceBoxes:
 def _has_nan_scores(candidates: Candidates) -> bool:
     parts = (candidates.scores, candidates.objectness)
     return any(part is not None and np.isnan(part).any() for part in parts)
+
+
+def _rows_vary(decoder: BoxDecoder, info: NetworkInfo) -> bool:
+    shapes = (one.shape for one in info.outputs if one.name in decoder.outputs)
+    return HOLDS_NMS in info.metadata and any(-1 in shape[1:] for shape in shapes)
+
+
+def _across_classes(nms: NmsSettings, wanted: Any) -> NmsSettings:
+    """A model that runs no NMS gets hard NMS, whose limit it has had no use for."""
+    if wanted not in (False, True):
+        raise OptionError(f"agnostic_nms must be True or False, not {wanted!r:.60}")
+    method = "hard" if wanted and nms.method == "none" else nms.method
+    return replace(nms, agnostic=bool(wanted), method=method)
 
 
 @lru_cache(maxsize=64)

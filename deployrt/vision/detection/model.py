@@ -18,7 +18,8 @@ from deployrt.vision.pipeline.spec import ModelSpec
 
 
 class Detector(NetworkModel[DetectionResult]):
-    """Images in, boxes out. The thresholds, where given, replace the model's own for that call."""
+    """Images in, boxes out. The thresholds, where given, replace the model's own for that call.
+    With ``agnostic_nms``, a box suppresses those of other classes too."""
 
     task = "detect"
     spec: ModelSpec[BoxDecoder, NmsSettings]
@@ -31,9 +32,10 @@ class Detector(NetworkModel[DetectionResult]):
         *,
         im: Any = None,
         input_image: Any = None,
+        agnostic_nms: bool | None = None,
     ) -> DetectionResult:
         """Detect objects in one image. ``im`` and ``input_image`` are FastDeploy's names for it."""
-        nms = self._settings(conf_threshold, nms_iou_threshold)
+        nms = self._settings(conf_threshold, nms_iou_threshold, agnostic_nms)
         return self._predict(nms, image, im, input_image)
 
     _task_predict = predict
@@ -43,21 +45,33 @@ class Detector(NetworkModel[DetectionResult]):
         images: Iterable[Any],
         conf_threshold: float | None = None,
         nms_iou_threshold: float | None = None,
+        *,
+        agnostic_nms: bool | None = None,
     ) -> list[DetectionResult]:
         """One result per image, in order, each as ``predict`` gives it."""
-        return self._batch_predict(images, self._settings(conf_threshold, nms_iou_threshold))
+        return self._batch_predict(
+            images, self._settings(conf_threshold, nms_iou_threshold, agnostic_nms)
+        )
 
     def stream(
         self,
         frames: Iterable[Any],
         conf_threshold: float | None = None,
         nms_iou_threshold: float | None = None,
+        *,
+        agnostic_nms: bool | None = None,
     ) -> Iterator[DetectionResult]:
         """One result per frame, in order. On the GPU several frames are in flight, so a result
         may come only after later frames were taken. A frame's buffer may be reused for the next."""
-        return self._stream(frames, self._settings(conf_threshold, nms_iou_threshold))
+        return self._stream(frames, self._settings(conf_threshold, nms_iou_threshold, agnostic_nms))
 
-    def _settings(self, conf: float | None, iou: float | None) -> NmsSettings:
+    def _settings(
+        self, conf: float | None, iou: float | None, agnostic: bool | None
+    ) -> NmsSettings:
+        if agnostic is not None:
+            return self.spec.settings_for(
+                conf_threshold=conf, nms_iou_threshold=iou, agnostic_nms=agnostic
+            )
         if conf is None and iou is None:
             return self.spec.settings
         return self.spec.decoder.with_thresholds(self.spec, self.spec.settings, conf, iou)

@@ -49,7 +49,9 @@ def _find_fault(spec: ModelSpec, runtime: Runtime) -> str | None:
     decoder: BoxDecoder = spec.decoder
     outputs = [by_name[name] for name in decoder.outputs]
     if decoder.candidates:
-        boxes, scores, objectness, _ = view_candidates(decoder.candidates, outputs, 0)
+        boxes, scores, objectness, _ = view_candidates(
+            decoder.candidates, outputs, 0, decoder.extras
+        )
         if objectness is not None:
             if objectness.any() and (scores == 0).any() and (scores == np.rint(scores)).all():
                 return "its class scores are all whole numbers, as class ids are"

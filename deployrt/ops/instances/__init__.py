@@ -1,0 +1,1 @@
+"""What a kept box carries besides: its mask, its keypoints or its rotation."""
