@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 B = TypeVar("B", bound="ResultBase")
 
-_ORIGIN = ("source", "frame", "image")
+_ORIGIN = ("source", "frame", "seconds", "dropped", "image")
 _NOTEBOOK_SIDE = 1280  # A notebook stores its pictures, so a larger one is shrunk.
 
 
@@ -25,6 +25,8 @@ class ResultBase:
 
     source: str | None = None  # The file or camera, where the model was given one.
     frame: int | None = None  # Its number in a video or camera, from 0.
+    seconds: float | None = None  # Since the start of that.
+    dropped: int = 0  # The frames of a camera that were passed over so far.
     image: np.ndarray | None = None  # The BGR pixels, where they were kept. Pickles drop them.
 
     if TYPE_CHECKING:

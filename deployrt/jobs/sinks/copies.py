@@ -9,49 +9,31 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from deployrt.cache.files import staging_path
 from deployrt.jobs.selection import Selection
-from deployrt.jobs.sinks.files import discard, writing
+from deployrt.jobs.sinks.staged import Staged, StagedFiles
 from deployrt.log import logger
 from deployrt.media.items import image_item
 from deployrt.media.marks import marked
 from deployrt.media.memory import is_out_of_memory
 from deployrt.results.base import Result
+from deployrt.results.detection import DetectionResult
 from deployrt.vision.record import Record
 
 
-class ImageCopies:
-    """``prepare`` writes each under a hidden name, so that ``write`` has only to rename it."""
+class ImageCopies(StagedFiles):
+    def __init__(self, copies: Mapping[Path, Path], tags: bool = True) -> None:
+        """``copies`` has each copy by its source, both absolute."""
+        super().__init__()
+        self._copies = {str(source): (str(copy), copy.suffix) for source, copy in copies.items()}
+        self._working_folder, self._tags = os.getcwd(), tags
 
-    def __init__(self, copies: Mapping[Path, Path]) -> None:
-        self._copies = copies  # Each copy by its source, both absolute.
-        self._staged: set[Path] = set()
-
-    def prepare(self, record: Record) -> tuple[Path, Path] | None:
+    def prepare(self, record: Record) -> list[Staged]:
         if record.error or record.pixels is None or record.item.frame is not None:
-            return None
-        copy = self._copies[Path(record.item.source).absolute()]
-        if (content := _encoded(record, copy.suffix)) is None:
-            return None
-        self._staged.add(staged := staging_path(copy))
-        with writing(copy):  # With no fsync, which would take longer than the model.
-            try:
-                _write(staged, content)
-            except FileNotFoundError:
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                _write(staged, content)
-        return staged, copy
-
-    def write(self, record: Record, prepared: tuple[Path, Path] | None) -> None:
-        if prepared:
-            staged, copy = prepared
-            with writing(copy):
-                os.replace(staged, copy)
-            self._staged.remove(staged)
-
-    def close(self, complete: bool) -> None:
-        while self._staged:
-            discard(self._staged.pop())
+            return []
+        source = os.path.join(self._working_folder, record.item.source)
+        copy, suffix = self._copies[source]
+        content = self._encoded(record, suffix)
+        return [] if content is None else [self.stage(copy, marked(content, suffix))]
 
     def save(self, selection: Selection, path: str, pixels: np.ndarray, result: Result) -> None:
         """Every step, for another process that has the pixels."""
@@ -61,23 +43,22 @@ class ImageCopies:
         finally:
             self.close(complete=True)
 
+    def _encoded(self, record: Record, suffix: str) -> bytes | None:
+        try:
+            encoded, content = cv2.imencode(suffix, drawing_of(record, self._tags))
+            if encoded:
+                return content.tobytes()
+            room = suffix  # JPEG ends at 65,500 pixels a side.
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            room = "the memory that is left"
+        logger.warning("%s is too large for %s, so it has no copy", record.item.source, room)
+        return None
 
-def _encoded(record: Record, suffix: str) -> bytes | None:
-    try:
-        encoded, content = cv2.imencode(suffix, record.result.plot(record.pixels))
-        if encoded:
-            return marked(content.tobytes(), suffix)
-        room = suffix  # JPEG ends at 65,500 pixels a side.
-    except Exception as error:
-        if not is_out_of_memory(error):
-            raise
-        room = "the memory that is left"
-    logger.warning("%s is too large for %s, so it has no copy", record.item.source, room)
-    return None
 
-
-def _write(path: Path, content: bytes) -> None:
-    """Unbuffered, which saves two of six system calls, and the wait for the GIL after each."""
-    with open(path, "wb", buffering=0) as file:
-        while content:
-            content = content[file.write(content) :]
+def drawing_of(record: Record, tags: bool) -> np.ndarray:
+    """Only boxes have ``tags`` that could be hidden."""
+    if not tags and isinstance(record.result, DetectionResult):
+        return record.result.plot(record.pixels, tags=False)
+    return record.result.plot(record.pixels)
