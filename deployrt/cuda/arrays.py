@@ -9,7 +9,7 @@ import numpy as np
 
 from deployrt.errors import InputError
 
-_DEFAULT_STREAM = 1
+DEFAULT_STREAM = 1
 _DLPACK_GPU_TYPES = (2, 13)  # Device and managed memory.
 _DLPACK_KINDS = {0: "int", 1: "uint", 2: "float"}
 
@@ -62,7 +62,7 @@ def as_device_array(value: Any) -> DeviceArray | None:
     # DLPack comes first: torch's array interface does not say which stream is writing.
     if _offers_gpu_dlpack(value):
         try:
-            return from_dlpack(value.__dlpack__(stream=_DEFAULT_STREAM))
+            return from_dlpack(value.__dlpack__(stream=DEFAULT_STREAM))
         except (BufferError, RuntimeError) as error:
             raise InputError(f"The GPU array cannot be shared: {error}") from error
     interface = getattr(value, "__cuda_array_interface__", None)
@@ -72,7 +72,7 @@ def as_device_array(value: Any) -> DeviceArray | None:
         raise InputError("A masked GPU array cannot be an image")
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
     strides = tuple(step // dtype.itemsize for step in interface.get("strides") or ())
-    stream = interface.get("stream") or _DEFAULT_STREAM
+    stream = interface.get("stream") or DEFAULT_STREAM
     pointer = int(interface["data"][0])
     return DeviceArray(pointer, shape, strides or _dense(shape), dtype.name, int(stream), value)
 
@@ -84,7 +84,7 @@ def from_dlpack(capsule: object) -> DeviceArray:
     strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else _dense(shape)
     dtype = f"{_DLPACK_KINDS.get(tensor.kind, 'other')}{tensor.bits}"
     pointer = (tensor.data or 0) + tensor.byte_offset
-    return DeviceArray(pointer, shape, strides, dtype, _DEFAULT_STREAM, capsule)
+    return DeviceArray(pointer, shape, strides, dtype, DEFAULT_STREAM, capsule)
 
 
 def _dense(shape: tuple[int, ...]) -> tuple[int, ...]:

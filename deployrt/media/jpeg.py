@@ -13,12 +13,11 @@ import numpy as np
 from deployrt.log import logger
 from deployrt.media.memory import decoding
 
-JPEG_START = b"\xff\xd8\xff"
+JPEG_START, JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 
 _LOST_DATA = re.compile("premature end of data|bad Huffman|instead of RST|Inconsistent progression")
 _STRAY_BYTES = re.compile(r"(\d+) extraneous bytes")
 _USUAL_STRAY_BYTES = 16  # Many webcams leave a few in sound frames.
-_END_MARKER = b"\xff\xd9"
 _SEGMENT, _FRAME = struct.Struct(">HH"), struct.Struct(">BHHB")
 _SCAN, _METADATA, _FRAMES = 0xFFDA, 0xFFE1, (0xFFC0, 0xFFC1, 0xFFC2)
 _HARMLESS = {0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, *range(0xFFE0, 0xFFF0)}  # Tables and comments.
@@ -34,7 +33,7 @@ def plain_jpeg(data: bytes) -> np.ndarray | None:
     """The pixels of a sound JPEG that needs no turning, without the time that Pillow takes over a
     header while it holds the GIL. None for anything else, which the full way then looks into."""
     library = _simplejpeg()
-    if library is None or (size := _plain_size(data)) is None:
+    if library is None or (size := plain_size(data)) is None:
         return None
     if decoding.before:
         decoding.before(*size)
@@ -44,7 +43,7 @@ def plain_jpeg(data: bytes) -> np.ndarray | None:
         return None
 
 
-def _plain_size(data: bytes) -> tuple[int, int] | None:
+def plain_size(data: bytes) -> tuple[int, int] | None:
     """The height and width, if the header is well formed and has nothing that may turn it."""
     place, size = len(JPEG_START) - 1, None
     with suppress(struct.error):
@@ -106,7 +105,7 @@ def warn_of_grey_end(pixels: np.ndarray, name: str) -> None:
 
 def _is_padded(data: bytes) -> bool:
     """Some cameras fill a frame up to a block's size."""
-    return data.rpartition(_END_MARKER)[0].endswith(bytes(_USUAL_STRAY_BYTES))
+    return data.rpartition(JPEG_END)[0].endswith(bytes(_USUAL_STRAY_BYTES))
 
 
 @functools.cache

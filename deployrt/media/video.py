@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Generator, Iterator
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from deployrt.cores import usable_cores
+from deployrt.cuda.driver import Driver
 from deployrt.errors import InputError
 from deployrt.extras import require
 from deployrt.log import logger
 from deployrt.media.arrays import MAX_PIXELS
-from deployrt.media.colours import reformatted
+from deployrt.media.frames import ON_GPU, PLANAR, Frame
 from deployrt.media.items import Item, failed_item
 from deployrt.media.sampling import EVERY_FRAME, Sampling
 from deployrt.media.video_damage import ONE_FRAME_A_PACKET, Ledger
@@ -34,18 +34,26 @@ _ROUNDING = 1e-6  # Seconds.
 _INDEXED = ("mov", "matroska", "flv", "avi")
 
 
-def open_container(path: Path) -> InputContainer:
+def open_container(path: Path, **keywords: Any) -> InputContainer:
     """Open a local file. A playlist under a video's name cannot make FFmpeg fetch anything."""
     name = f"file:{path.absolute()}"  # Or a name such as "a:b" would be a protocol.
     options = {"protocol_whitelist": "file"}
-    return require("av", None).open(name, container_options=options, metadata_errors="ignore")
+    return require("av", None).open(
+        name, container_options=options, metadata_errors="ignore", **keywords
+    )
 
 
 class VideoReader:
     """A video's frames, upright and each at its own size. Close it after use."""
 
-    def __init__(self, path: Path, at_once: int = 1, sampling: Sampling = EVERY_FRAME) -> None:
-        """``at_once`` is the number of videos that share the cores."""
+    def __init__(
+        self,
+        path: Path,
+        at_once: int = 1,
+        sampling: Sampling = EVERY_FRAME,
+        gpu: Driver | None = None,
+    ) -> None:
+        """``at_once`` videos share the cores. A ``gpu`` decodes the video, if it can."""
         self.path, self._at_once, self._sampling = path, at_once, sampling
         self._errors = (require("av", None).FFmpegError, MemoryError)
         if not os.path.isfile(path):
@@ -66,6 +74,8 @@ class VideoReader:
         if not rate or rate > _MAX_GUESSED_RATE:
             rate = self._stream.average_rate or _DEFAULT_RATE
         self._step = float(1 / rate)
+        if gpu:
+            self._move_to(gpu)
         stated = sampling.share(self._stream.frames, self._step)  # Trimming may hide some of them.
         self.length: int | None = math.ceil(stated - _ROUNDING) or None
 
@@ -107,7 +117,7 @@ class VideoReader:
                 sizes.add(size)
             if held:
                 yield held
-            held = Item(source, partial(frame_pixels, frame), number, seconds, duration, size=size)
+            held = Item(source, Frame(frame), number, seconds, duration, size=size)
         if number < 0:
             yield failed_item(source, InputError(f"{source} holds no frame that can be decoded"))
         elif damage := ledger.spoilt() if seconds >= end else ledger.damage():
@@ -123,6 +133,29 @@ class VideoReader:
 
     def close(self) -> None:
         self._container.close()
+
+    def _move_to(self, gpu: Driver) -> None:
+        codec = self._stream.codec_context
+        if codec.name == "mjpeg" or codec.pix_fmt not in PLANAR:
+            return
+        from av.codec.hwaccel import HWAccel
+
+        context = {
+            "primary_ctx": "0",
+            "current_ctx": "1",
+        }  # FFmpeg would change the primary's flags.
+        try:
+            nvdec = HWAccel(ON_GPU, str(gpu.gpu.index), True, context, is_hw_owned=True)
+            with gpu:
+                container = open_container(self.path, hwaccel=nvdec)
+        except (*self._errors, RuntimeError, TypeError) as error:  # The last: PyAV before 17.
+            logger.warning("%s is decoded on the CPU, since NVDEC fails: %s", self.path, error)
+            return
+        self.close()
+        self._container = container
+        self._stream = self._choose_stream()
+        if self._stream.codec_context.is_hwaccel:
+            self._stream.codec_context.thread_count = 1
 
     def _choose_stream(self) -> Any:
         streams = self._container.streams
@@ -213,9 +246,4 @@ class _Clock:
 
 
 def frame_pixels(frame: VideoFrame) -> np.ndarray:
-    try:
-        pixels = reformatted(frame, "bgr24").to_ndarray()
-    except require("av", None).FFmpegError as error:
-        raise InputError(f"A frame in {frame.format.name} cannot be converted: {error}") from error
-    turns = round(frame.rotation / 90) % 4
-    return np.ascontiguousarray(np.rot90(pixels, turns)) if turns else pixels
+    return Frame(frame)()

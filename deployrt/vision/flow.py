@@ -10,6 +10,8 @@ from itertools import islice
 from queue import SimpleQueue
 from typing import Any
 
+import numpy as np
+
 from deployrt.media.items import Item
 from deployrt.media.memory import is_out_of_memory
 from deployrt.vision.budget import PixelBudget
@@ -62,7 +64,10 @@ class Step(Task):
 
     def load(self, accept: Callable[[Any], Picture]) -> None:
         try:
-            return super().load(accept)
+            super().load(accept)
+            assert self.picture is not None
+            self._flow.is_light = not isinstance(self.picture.pixels, np.ndarray)
+            return
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
@@ -109,6 +114,7 @@ class Flow:
         self.budget, self.preparers = budget, preparers
         self.given = 0  # The items that the caller has finished with.
         self.is_closed = self._is_fed = False
+        self.is_light = False  # Whether the last item left its pixels to the GPU.
         self.arrived, self._room = _Bell(), _Bell()
         self._steps: deque[Step] = deque()
         self._failure: BaseException | None = None

@@ -92,7 +92,7 @@ class Runner:
         if wishes and wishes.prepare:
             self._preparers.start()
         flow = Flow(settings, wishes or Wishes(), self._budget, self._preparers)
-        return flow.groups(items, self._start, self._ahead)
+        return flow.groups(items, lambda steps: self._start(steps, flow.is_light), self._ahead)
 
     def submit(self, item: Item, settings: Hashable) -> Future[Record]:
         """Never waits. The future may be cancelled until a replica has it, and failed at any time.
@@ -144,10 +144,13 @@ class Runner:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _start(self, tasks: Sequence[Task]) -> None:
+    def _start(self, tasks: Sequence[Task], is_light: bool = False) -> None:
         for seat in self._seats:
             seat.thread.start()
-        self._loaders.put(self._load, tasks)
+        if is_light:  # Handing it to the pool would cost more than loading it.
+            self._load(tasks)
+        else:
+            self._loaders.put(self._load, tasks)
 
     def _load(self, tasks: Sequence[Task]) -> None:
         loaded = []

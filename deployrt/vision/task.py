@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from deployrt.errors import InputError
+from deployrt.media.frames import Frame
 from deployrt.media.items import Item
 from deployrt.media.memory import OutOfMemory, decoding, is_out_of_memory
 from deployrt.vision.budget import PixelBudget
@@ -45,7 +46,9 @@ class Task(ABC):
     def load(self, accept: Callable[[Any], Picture]) -> None:
         decoding.before = self.reserve
         try:
-            pixels = self.record.item.load()
+            load = self.record.item.load
+            # The model converts a frame's colours, which a GPU does faster.
+            pixels = load if isinstance(load, Frame) and not self.keeps_pixels else load()
             picture = accept(pixels)
         finally:
             decoding.before = None

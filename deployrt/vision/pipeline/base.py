@@ -92,6 +92,6 @@ class Pipeline(ABC, Generic[R]):
         if batch:
             yield batch
 
-    def _picture(self, pixels: np.ndarray) -> Picture:
+    def _picture(self, pixels: Any) -> Picture:
         size = pixels.shape[0], pixels.shape[1]
         return Picture(pixels, size, self.spec.preprocessing.geometry(*size))

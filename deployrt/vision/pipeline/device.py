@@ -15,8 +15,10 @@ from deployrt.cuda.arrays import DeviceArray, as_device_array
 from deployrt.cuda.driver import OutOfMemoryError
 from deployrt.errors import BackendError, InputError
 from deployrt.log import warn_once
+from deployrt.media.frames import Frame
 from deployrt.media.images import to_bgr
 from deployrt.ops.image.cuda import INTERPOLATIONS
+from deployrt.ops.image.yuv import Yuv
 from deployrt.results.base import R
 from deployrt.runtime.network import Network
 from deployrt.vision.pipeline.base import Pipeline, Stages
@@ -80,6 +82,10 @@ class DevicePipeline(Pipeline[R]):
             warm_lanes(self, self.sizes.values(), settings, picture)
 
     def accept(self, image: Any) -> Picture:
+        if not (isinstance(image, np.ndarray) or self._resizes_on_host):
+            decoded = image.as_yuv() if isinstance(image, Frame) else image
+            if isinstance(decoded, Yuv | DeviceArray):  # By a job, which has checked it.
+                return self._picture(decoded)
         on_gpu = as_device_array(image)
         picture = self._picture(to_bgr(image) if on_gpu is None else _as_bgr(on_gpu))
         if self._resizes_on_host:

@@ -13,11 +13,13 @@ from deployrt.cuda.arrays import DeviceArray
 from deployrt.cuda.driver import Graph
 from deployrt.errors import BackendError
 from deployrt.log import warn_once
-from deployrt.ops.image.cuda import DevicePreprocess, Frame
+from deployrt.ops.image.cuda import DevicePreprocess
 from deployrt.ops.image.plan import Size
+from deployrt.ops.image.yuv import DeviceYuv, Yuv
 from deployrt.ops.staging import Copier, Staging
 from deployrt.vision.pipeline.inputs import Inputs
 from deployrt.vision.pipeline.picture import Picture
+from deployrt.vision.pipeline.placing import aligned, arrange, frame_at, host_parts, layout_of
 from deployrt.vision.pipeline.spec import ModelSpec
 
 
@@ -27,10 +29,6 @@ class LaneKey(NamedTuple):
     batch: int
     canvas: Size
     decoding: Hashable
-
-
-def _aligned(size: int) -> int:
-    return -(-size // 256) * 256
 
 
 class Lane:
@@ -69,28 +67,32 @@ class Lane:
             )
             self.decoding = spec.decoder.on_device(driver, spec.store, binding, settings)
             owned.callback(self.decoding.close)
+            self._yuv = owned.enter_context(
+                closing(DeviceYuv(driver, cache, self.stream, key.batch))
+            )
             self._staging = owned.enter_context(closing(Staging(driver, self.stream, copier)))
             self._owned = owned.pop_all()
         self._tensors = [binding.pointers[inputs.image.name]]
         self._tensors += [binding.pointers.get(name, 0) for name in ("im_shape", "scale_factor")]
-        self._settings_size = _aligned(self.preprocess.block_size + self.decoding.block_size)
+        self._yuv_offset = aligned(self.preprocess.block_size + self.decoding.block_size, 16)
+        self._settings_size = aligned(self._yuv_offset + self._yuv.block_size)
         self._packed: object = None  # What the settings in the staging buffer describe.
         self._offsets: list[int] = []
         self._upload_size = self._placed_end = 0
         self._graph: Graph | None = None
-        self._capturable, self._has_run = True, False
+        self._capturable, self._has_run, self._has_yuv = True, False, False
 
     def make_room(self, each: int) -> None:
         """Set ``each`` bytes aside for every picture, and let ``place`` start at the first."""
-        self._reserve(self._settings_size + self.key.batch * _aligned(each))
+        self._reserve(self._settings_size + self.key.batch * aligned(each))
         self._placed_end = self._settings_size
 
     def place(self, pixels: np.ndarray) -> bool:
         """Copy the next picture of a batch in, if there is room. It needs no context."""
-        if self._placed_end + _aligned(pixels.size) > len(self._staging.host):
+        if self._placed_end + aligned(pixels.size) > len(self._staging.host):
             return False
         self._staging.write(self._placed_end, pixels)
-        self._placed_end += _aligned(pixels.size)
+        self._placed_end += aligned(pixels.size)
         return True
 
     def submit(
@@ -120,39 +122,33 @@ class Lane:
             self._record()
 
     def upload(self, batch: Sequence[Picture], settings: Hashable, borrow: bool) -> None:
-        sources = [
-            (size, pixels.shape if isinstance(pixels, np.ndarray) else (pixels[:3], borrow))
-            for pixels, size, _ in batch
-        ]
+        sources = [(size, layout_of(pixels, borrow)) for pixels, size, _ in batch]
         if self._packed != (sources, settings):
             self._pack(batch, settings, borrow)
             self._packed = (sources, settings)
         placed = list(zip(self._offsets, (picture.pixels for picture in batch), strict=True))
-        on_host = [(offset, pixels) for offset, pixels in placed if isinstance(pixels, np.ndarray)]
-        self._staging.send(on_host, self._upload_size)
-        if not borrow and len(on_host) < len(placed):
-            for offset, pixels in placed:
-                if isinstance(pixels, DeviceArray):
-                    start, size = pixels.span()
-                    self.stream.copy(self._staging.address + offset, start, size)
+        self._staging.send(host_parts(placed), self._upload_size)
+        if self._has_yuv:
+            self._yuv.enqueue(self._staging.address + self._yuv_offset)
+        if not borrow and (on_gpu := [one for one in placed if isinstance(one[1], DeviceArray)]):
+            for offset, pixels in on_gpu:
+                self.stream.copy(self._staging.address + offset, *pixels.span())
             self.stream.synchronize()
 
     def _pack(self, batch: Sequence[Picture], settings: Hashable, borrow: bool) -> None:
-        self._offsets = []
-        end = self._upload_size = self._settings_size
-        for pixels, _, _ in batch:
-            self._offsets.append(end)
-            if isinstance(pixels, np.ndarray):
-                self._upload_size = end + pixels.size
-                end += _aligned(pixels.size)
-            elif not borrow:
-                end += _aligned(pixels.span()[1])
+        self._offsets, self._upload_size, end = arrange(batch, self._settings_size, borrow)
         self._reserve(end)
-        address = self._staging.address
-        frames = [
-            _frame(picture, address + offset, borrow)
-            for picture, offset in zip(batch, self._offsets, strict=True)
-        ]
+        addresses = [self._staging.address + offset for offset in self._offsets]
+        yuv = {
+            i: (one.pixels, addresses[i]) for i, one in enumerate(batch) if type(one.pixels) is Yuv
+        }
+        self._has_yuv = bool(yuv)
+        if yuv:
+            block, converted = self._yuv.pack(list(yuv.values()))
+            self._staging.host.data[self._yuv_offset : self._yuv_offset + len(block)] = block
+            for index, address in zip(yuv, converted, strict=True):
+                addresses[index] = address
+        frames = [frame_at(*pair, borrow) for pair in zip(batch, addresses, strict=True)]
         if spare := self.key.batch - len(batch):
             frames, batch = frames + frames[-1:] * spare, [*batch, *[batch[-1]] * spare]
         block = self.preprocess.pack(frames)
@@ -200,12 +196,3 @@ class Lane:
             self.stream.synchronize()
         self._drop_graph()
         self._owned.close()
-
-
-def _frame(picture: Picture, staged_at: int, borrow: bool) -> Frame:
-    pixels = picture.pixels
-    size = pixels.shape[0], pixels.shape[1]
-    if isinstance(pixels, np.ndarray):
-        return Frame(staged_at, size, (3 * size[1], 3, 1), picture.geometry)
-    pointer = pixels.pointer if borrow else staged_at + pixels.pointer - pixels.span()[0]
-    return Frame(pointer, size, pixels.strides, picture.geometry)

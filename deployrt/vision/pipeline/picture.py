@@ -10,6 +10,6 @@ from deployrt.ops.image.plan import Geometry, Size
 class Picture(NamedTuple):
     """A checked image. Pictures may share a batch if their ``geometry.canvas`` is the same."""
 
-    pixels: Any  # BGR uint8 [H, W, 3]: a NumPy array, or for the device pipeline a DeviceArray.
+    pixels: Any  # A BGR uint8 [H, W, 3] array. For the device pipeline also a DeviceArray or Yuv.
     size: Size  # Of the original, as the pixels may be resized already.
     geometry: Geometry

@@ -1,0 +1,88 @@
+"""Decoding JPEG files on the GPU, many at a time, through nvImageCodec."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from deployrt.cuda.arrays import DEFAULT_STREAM, DeviceArray
+from deployrt.cuda.driver import Driver
+from deployrt.extras import require
+from deployrt.media.images import _small_file as small_file
+from deployrt.media.items import Item, image_item
+from deployrt.media.jpeg import JPEG_END, JPEG_START, plain_size
+
+_THREADS = 3  # Each reads its files while the others' are decoded.
+_MOST_FILES, _MOST_PIXELS = 32, 64_000_000  # In one call.
+
+
+class GpuJpegs:
+    def __init__(self, driver: Driver) -> None:
+        # It would list, on stderr, the codecs for other formats that are not installed.
+        os.environ.setdefault("PYNVIMGCODEC_VERBOSITY", "0")
+        self._library = require("nvidia.nvimgcodec", "gpu-decode")
+        self._driver, self._threads = driver, threading.local()
+        self._files_at_once = 1
+
+    def items(self, paths: Sequence[Path]) -> Generator[Item, None, None]:
+        """In order. Any file but a whole, upright JPEG is left to be decoded the usual way."""
+        ahead, done = deque[Future[list[Item]]](), 0
+        with ThreadPoolExecutor(_THREADS, "deployrt-nvjpeg") as pool:
+            while ahead or done < len(paths):
+                while len(ahead) < _THREADS and done < len(paths):
+                    group = paths[done : done + self._files_at_once]
+                    ahead.append(pool.submit(self._decode, group))
+                    done += len(group)
+                yield from ahead.popleft().result()
+
+    def _decode(self, paths: Sequence[Path]) -> list[Item]:
+        items, files = [image_item(path) for path in paths], {}
+        room, largest = _MOST_PIXELS, 1
+        for index, item in enumerate(items):
+            with suppress(OSError, ValueError):
+                data = small_file(item.source) or b""
+                is_whole = data.startswith(JPEG_START) and data.endswith(JPEG_END)
+                if is_whole and (size := plain_size(data)):
+                    largest = max(largest, size[0] * size[1])
+                    if (room := room - size[0] * size[1]) >= 0:
+                        files[index] = data
+        self._files_at_once = max(1, min(_MOST_PIXELS // largest, _MOST_FILES))
+        pixels = None
+        for index, image in zip(files, self._decoded(list(files.values())), strict=True):
+            if image is not None:
+                pixels = _as_bgr(image)
+                load, size = partial(_given, pixels), (pixels.shape[0], pixels.shape[1])
+                items[index] = Item(items[index].source, load, size=size)
+        if pixels is not None:
+            self._driver.wait_for_producer(pixels.pointer, pixels.stream)
+        return items
+
+    def _decoded(self, files: list[bytes]) -> list[Any]:
+        if not hasattr(self._threads, "decoder"):
+            kinds = self._library.BackendKind
+            backends = [
+                self._library.Backend(one) for one in (kinds.HW_GPU_ONLY, kinds.HYBRID_CPU_GPU)
+            ]
+            self._threads.decoder = self._library.Decoder(
+                device_id=self._driver.gpu.index, max_num_cpu_threads=2, backends=backends
+            )
+        return self._threads.decoder.decode(files) if files else []
+
+
+def _as_bgr(image: Any) -> DeviceArray:
+    interface = image.__cuda_array_interface__
+    height, width, _ = interface["shape"]
+    row, pixel, channel = interface["strides"] or (3 * width, 3, 1)
+    blue, stream = interface["data"][0] + 2 * channel, interface["stream"] or DEFAULT_STREAM
+    return DeviceArray(blue, (height, width, 3), (row, pixel, -channel), "uint8", stream, image)
+
+
+def _given(pixels: DeviceArray) -> DeviceArray:
+    return pixels
