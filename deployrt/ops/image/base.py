@@ -57,7 +57,13 @@ class Resizing(Step):
         return cv2.resize(image, (width, height), interpolation=code)
 
     def place(self, before: Geometry) -> Geometry:
-        return self.fit(*before.canvas)
+        content = tuple(
+            ((offset + start * resized) / canvas, share * resized / canvas)
+            for (start, share), offset, resized, canvas in zip(
+                before.content, before.offset, before.resized, before.canvas, strict=True
+            )
+        )
+        return self.fit(*before.canvas)._replace(content=content)
 
     def apply(self, image: np.ndarray) -> np.ndarray:
         return self.resize(image)

@@ -23,6 +23,7 @@ Interpolation = Literal[
     "pillow_cubic",
     "antialias",
 ]
+WHOLE = ((0.0, 1.0), (0.0, 1.0))
 
 
 class Geometry(NamedTuple):
@@ -36,6 +37,8 @@ class Geometry(NamedTuple):
     im_shape: tuple[float, float]  # The values for the model's inputs of these names.
     scale_factor: tuple[float, float]
     origin: tuple[float, float] = (0.0, 0.0)  # In the source, of a warp or of the part resized.
+    # On each axis, the image's start and length as shares of ``resized``, which may hold a border.
+    content: tuple[tuple[float, float], ...] = WHOLE
 
 
 @dataclass(frozen=True)

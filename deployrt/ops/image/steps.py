@@ -14,7 +14,7 @@ from deployrt.ops.image import values
 from deployrt.ops.image.base import Bounds, Step, framed
 from deployrt.ops.image.crops import CenterCrop, ResizeImage, SquareResize
 from deployrt.ops.image.plan import Geometry, Size, Triple
-from deployrt.ops.image.ratios import ResizeToFit
+from deployrt.ops.image.ratios import LimitLong, PadToAspect, ResizeBySides, ResizeToFit
 from deployrt.ops.image.resizes import (
     Letterbox,
     LetterBoxResize,
@@ -181,6 +181,8 @@ STEPS: dict[str, type[Step]] = {
         SquareResize,
         CenterCrop,
         ResizeToFit,
+        ResizeBySides,
+        LimitLong,
         WarpAffine,
         TopDownAffine,
         SwapColours,
@@ -189,5 +191,6 @@ STEPS: dict[str, type[Step]] = {
         Permute,
         Pad,
         PadStride,
+        PadToAspect,
     )
 }

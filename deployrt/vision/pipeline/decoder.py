@@ -60,7 +60,8 @@ class Decoder(ABC, Generic[S, R]):
     @abstractmethod
     def decode(self, outputs: Sequence[np.ndarray], index: int, picture: Picture, settings: S) -> R:
         """The result for one image of a batch. By the time it is read, ``outputs`` hold another
-        batch, and the picture's pixels may have changed already."""
+        batch, and the picture's pixels may have changed already. An engine may give int32 where
+        the graph says int64."""
 
     def keywords(self, settings: S) -> dict[str, float]:
         """What a call or a request may override, with its value."""
@@ -76,9 +77,6 @@ class Decoder(ABC, Generic[S, R]):
         return {"method": type(self).__name__, **self.keywords(settings)}
 
     def why_not_fused(self, info: NetworkInfo) -> str | None:
-        # Engines may narrow an integer output, and a binding does not tell.
-        if not all(dtype.startswith("float") for dtype in self.dtypes(info)):
-            return "it has integer outputs"
         return None
 
     def lane_key(self, settings: S) -> Hashable:
@@ -88,7 +86,7 @@ class Decoder(ABC, Generic[S, R]):
     def on_device(
         self, driver: Driver, store: ModelStore, binding: Binding, settings: S
     ) -> DeviceDecoder[S, R]:
-        return _Downloading(self, driver, store.info, binding)
+        return _Downloading(self, driver, binding)
 
     def dtypes(self, info: NetworkInfo) -> list[str]:
         by_name = {one.name: one.dtype for one in info.outputs}
@@ -100,15 +98,13 @@ class _Downloading(Generic[S, R]):
 
     block_size = 0
 
-    def __init__(
-        self, decoder: Decoder[S, R], driver: Driver, info: NetworkInfo, binding: Binding
-    ) -> None:
+    def __init__(self, decoder: Decoder[S, R], driver: Driver, binding: Binding) -> None:
         self._decoder, self._stream = decoder, binding.stream
         self._sources = [binding.pointers[name] for name in decoder.outputs]
         self._outputs = []
         with ExitStack() as owned:
-            for name, dtype in zip(decoder.outputs, decoder.dtypes(info), strict=True):
-                shape = binding.shapes[name]
+            for name in decoder.outputs:
+                shape, dtype = binding.shapes[name], binding.dtypes[name]
                 size = math.prod(shape) * np.dtype(dtype).itemsize
                 pinned = owned.enter_context(closing(driver.allocate_pinned(size)))
                 self._outputs.append(pinned.array[:size].view(dtype).reshape(shape))

@@ -1,0 +1,1 @@
+"""From a network's scores or labels to a label map of the image's size."""
