@@ -1,0 +1,149 @@
+"""OCR's three models, each of which also runs alone."""
+
+from __future__ import annotations
+
+import os
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import islice, pairwise
+from typing import Any
+
+import numpy as np
+
+from deployrt.errors import InputError
+from deployrt.ops.text.steps import ResizeLine
+from deployrt.results.ocr import OCRResult
+from deployrt.vision.network_model import NetworkModel
+from deployrt.vision.ocr.decoders import Mark, direction_of, text_of
+from deployrt.vision.ocr.scoring import TextScorer
+from deployrt.vision.pipeline.picture import Picture
+from deployrt.vision.pipeline.spec import ModelSpec
+
+Span = tuple[int, int]  # A piece's first column, and the one after its last.
+
+_LONGEST_WHOLE, _PIECE = 16, 4  # For the direction, in heights of the line.
+_SQUEEZE = 1.1  # A recogniser reads a line that is this much too long as it is.
+_OVERLAP = 6  # Of its pieces, in heights of the line.
+
+
+class TextModel(NetworkModel[OCRResult]):
+    task = "ocr"
+
+    def predict(self, image: Any = None, *, input_image: Any = None, **keywords: Any) -> OCRResult:
+        """``input_image`` is FastDeploy's name for the image."""
+        return self._predict(self.settings_for(**keywords), image, None, input_image)
+
+    _task_predict = predict
+
+    def batch_predict(self, images: Iterable[Any], **keywords: Any) -> list[OCRResult]:
+        return self._batch_predict(images, self.settings_for(**keywords))
+
+    def stream(self, frames: Iterable[Any], **keywords: Any) -> Iterator[OCRResult]:
+        return self._stream(frames, self.settings_for(**keywords))
+
+    @classmethod
+    def scorer(cls, spec: ModelSpec, annotations: str | os.PathLike[str]) -> TextScorer:
+        """From PaddleOCR's label files."""
+        return TextScorer(annotations, spec.family)
+
+
+class TextDetector(TextModel):
+    """A page in, the boxes of its lines out."""
+
+
+class LineModel(TextModel):
+    """Takes the picture of one line. One that is too long for the network runs in pieces."""
+
+    @abstractmethod
+    def _spans(self, height: int, width: int) -> list[Span]:
+        """The pieces, all of one width."""
+
+    @abstractmethod
+    def _join(self, pieces: Sequence[Any], spans: Sequence[Span]) -> OCRResult: ...
+
+    def run_many(
+        self, batches: Iterable[Sequence[Picture]], settings: Hashable, borrow: bool
+    ) -> Iterator[OCRResult]:
+        owed: deque[list[Span]] = deque()
+
+        def cut() -> Iterator[Sequence[Picture]]:
+            for batch in batches:
+                pieces = []
+                for picture in batch:
+                    owed.append(self._spans(*picture.size))
+                    pieces += self._cut(picture, owed[-1])
+                most = self.max_batch
+                yield from (pieces[at : at + most] for at in range(0, len(pieces) or 1, most))
+
+        results = super().run_many(cut(), settings, borrow)
+        for first in results:
+            spans = owed.popleft()
+            yield self._join([first, *islice(results, len(spans) - 1)], spans)
+
+    def _cut(self, picture: Picture, spans: Sequence[Span]) -> list[Picture]:
+        if len(spans) == 1:
+            return [picture]
+        if not isinstance(picture.pixels, np.ndarray) or picture.pixels.shape[:2] != picture.size:
+            raise InputError(
+                f"A line of {picture.size[1]}x{picture.size[0]} is cut into pieces on the CPU. "
+                "Copy the image to the host first."
+            )
+        return [self.accept(picture.pixels[:, start:stop]) for start, stop in spans]
+
+    def _predict(self, settings: Hashable, image: Any, im: Any, input_image: Any) -> OCRResult:
+        picture = self.accept(input_image if image is None else image)
+        (result,) = self.run_many([[picture]], settings, borrow=True)
+        return result
+
+    def _batch_predict(self, images: Iterable[Any], settings: Hashable) -> list[OCRResult]:
+        self._check_several(images)
+        return list(self.run_many(self._pipeline._batches(images, False), settings, borrow=False))
+
+    def _stream(self, frames: Iterable[Any], settings: Hashable) -> Iterator[OCRResult]:
+        self._check_several(frames)
+        return self.run_many(([self.accept(frame)] for frame in frames), settings, borrow=False)
+
+
+def _spread(width: int, piece: int, count: int) -> list[Span]:
+    starts = ((width - piece) * index // (count - 1) for index in range(count))
+    return [(start, start + piece) for start in starts]
+
+
+class DirectionClassifier(LineModel):
+    """Says whether a line is upside down."""
+
+    def _spans(self, height: int, width: int) -> list[Span]:
+        # Squeezed into the network's input, a long line has no letters left to judge by.
+        is_long = width > _LONGEST_WHOLE * height
+        return _spread(width, _PIECE * height, 3) if is_long else [(0, width)]
+
+    def _join(self, pieces: Sequence[OCRResult], spans: Sequence[Span]) -> OCRResult:
+        if len(pieces) == 1:
+            return pieces[0]
+        each = [one.cls_scores[0] if one.cls_labels[0] else 1 - one.cls_scores[0] for one in pieces]
+        turned = sum(each) / len(each)
+        return direction_of(1 - turned, turned)
+
+
+class TextRecognizer(LineModel):
+    """Reads a line."""
+
+    def _spans(self, height: int, width: int) -> list[Span]:
+        resize = self.spec.preprocessing.steps[0]
+        piece = resize.max_width * height // resize.height if type(resize) is ResizeLine else 0
+        if not piece or width <= piece * _SQUEEZE:
+            return [(0, width)]
+        overlap = min(_OVERLAP * height, piece // 2)
+        return _spread(width, piece, -(-(width - overlap) // (piece - overlap)))
+
+    def _join(self, pieces: Sequence[Any], spans: Sequence[Span]) -> OCRResult:
+        marks: list[Mark] = pieces[0].marks
+        for piece, ((_, end), (start, _)) in zip(pieces[1:], pairwise(spans), strict=True):
+            later = [mark._replace(x=mark.x + start) for mark in piece.marks]
+            # The seam is the widest gap between both readings, away from either's cut edge.
+            low, high = start + (end - start) / 4, end - (end - start) / 4
+            places = sorted([low, high, *(one.x for one in marks + later if low < one.x < high)])
+            seam = sum(max(pairwise(places), key=lambda gap: gap[1] - gap[0])) / 2
+            marks = [one for one in marks if one.x < seam] + [one for one in later if one.x >= seam]
+        return text_of(marks)
