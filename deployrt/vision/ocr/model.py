@@ -7,14 +7,16 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import islice, pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from deployrt.compat.inner.preprocessors import View
 from deployrt.errors import InputError
 from deployrt.ops.text.steps import ResizeLine
 from deployrt.results.ocr import OCRResult
 from deployrt.vision.network_model import NetworkModel
+from deployrt.vision.ocr import processors
 from deployrt.vision.ocr.decoders import Mark, direction_of, text_of
 from deployrt.vision.ocr.scoring import TextScorer
 from deployrt.vision.pipeline.picture import Picture
@@ -29,6 +31,15 @@ _OVERLAP = 6  # Of its pieces, in heights of the line.
 
 class TextModel(NetworkModel[OCRResult]):
     task = "ocr"
+    _views: ClassVar[tuple[type[View], type[View]]]
+
+    @property
+    def preprocessor(self) -> Any:
+        return self._views[0].of(self)
+
+    @property
+    def postprocessor(self) -> Any:
+        return self._views[1].of(self)
 
     def predict(self, image: Any = None, *, input_image: Any = None, **keywords: Any) -> OCRResult:
         """``input_image`` is FastDeploy's name for the image."""
@@ -50,6 +61,8 @@ class TextModel(NetworkModel[OCRResult]):
 
 class TextDetector(TextModel):
     """A page in, the boxes of its lines out."""
+
+    _views = processors.DBDetectorPreprocessor, processors.DBDetectorPostprocessor
 
 
 class LineModel(TextModel):
@@ -113,6 +126,8 @@ def _spread(width: int, piece: int, count: int) -> list[Span]:
 class DirectionClassifier(LineModel):
     """Says whether a line is upside down."""
 
+    _views = processors.ClassifierPreprocessor, processors.ClassifierPostprocessor
+
     def _spans(self, height: int, width: int) -> list[Span]:
         # Squeezed into the network's input, a long line has no letters left to judge by.
         is_long = width > _LONGEST_WHOLE * height
@@ -128,6 +143,8 @@ class DirectionClassifier(LineModel):
 
 class TextRecognizer(LineModel):
     """Reads a line."""
+
+    _views = processors.RecognizerPreprocessor, processors.RecognizerPostprocessor
 
     def _spans(self, height: int, width: int) -> list[Span]:
         resize = self.spec.preprocessing.steps[0]
