@@ -7,7 +7,8 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -40,6 +41,23 @@ class TrueBox(NamedTuple):
     bbox: list[float]  # Left, top, width, height.
     area: float
     iscrowd: int
+    # As COCO has them. They are checked only for a model that finds such things.
+    segmentation: Any = None
+    keypoints: Any = None
+
+    def scaled(self, size: tuple[int, int]) -> TrueBox:
+        """From parts of an image's height and width to its pixels."""
+
+        def times(values: list[float], *factors: int) -> list[float]:
+            return [value * factor for value, factor in zip(values, cycle(factors))]
+
+        height, width = size
+        return self._replace(
+            bbox=times(self.bbox, width, height),
+            area=self.area * width * height,
+            segmentation=[times(one, width, height) for one in self.segmentation or ()],
+            keypoints=times(self.keypoints or [], width, height, 1),
+        )
 
 
 @dataclass(frozen=True)
@@ -48,9 +66,15 @@ class Annotations:
     images: dict[Id, AnnotatedImage]
     categories: dict[Id, str]
     boxes: list[TrueBox]
+    files: list[Path] | None = None  # Each image's, where reading the annotations has found them.
+    is_relative: bool = False  # Whether the boxes are yet to be ``scaled``.
+    has_models_ids: bool = False  # Whether the categories have no names but the model's.
 
     def match(self, labels: Sequence[str]) -> dict[int, Id]:
         """The category that has each class's name. Classes that have none are left out."""
+        if self.has_models_ids:
+            known = (int(one) for one in self.categories)
+            return {one: one for one in known if one < len(labels) or not labels}
         in_use = {box.category_id for box in self.boxes}
         ids = list(self.categories)
         names = NameIndex(self.categories.values())
@@ -68,9 +92,18 @@ class Annotations:
                 matches[label_id] = found[0]
         return matches
 
+    def only(self, places: Sequence[int]) -> Annotations:
+        """With these of the images, in this order."""
+        ids = list(self.images)
+        images = {ids[place]: self.images[ids[place]] for place in places}
+        boxes = [box for box in self.boxes if box.image_id in images]
+        files = self.files and [self.files[place] for place in places]
+        return replace(self, images=images, boxes=boxes, files=files)
+
     def image_paths(self, folder: Path) -> list[Path]:
         """Every annotated image's file. A score over fewer would pass for the real one."""
-        return find_files([image.file_name for image in self.images.values()], folder, self.path)
+        names = [image.file_name for image in self.images.values()]
+        return find_files(names, folder, self.path) if self.files is None else self.files
 
     def image_ids(self, paths: Sequence[Path]) -> dict[Path, Id]:
         """The id of the annotated image that each file is."""
@@ -186,4 +219,6 @@ def _box(
         raise ValueError("its bbox is not [left, top, width, height]")
     area = float(entry.get("area") or 0)
     area = area if 0 < area < math.inf else bbox[2] * bbox[3]
-    return TrueBox(image_id, category_id, bbox, area, int(bool(int(entry.get("iscrowd") or 0))))
+    is_crowd = int(bool(int(entry.get("iscrowd") or 0)))
+    shapes = entry.get("segmentation") or None, entry.get("keypoints") or None
+    return TrueBox(image_id, category_id, bbox, area, is_crowd, *shapes)

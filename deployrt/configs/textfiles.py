@@ -33,7 +33,7 @@ class _TextLoader(_SafeLoader):
     yaml_constructors: ClassVar[dict[str, Any]] = {}
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
+def read_text(path: str | os.PathLike[str], may_be_empty: bool = False) -> str:
     """The text of a UTF-8, UTF-16 or UTF-32 file. Older encodings can't be told apart."""
     try:
         with open(path, "rb") as file:
@@ -53,7 +53,7 @@ def read_text(path: str | os.PathLike[str]) -> str:
         ) from None
     if "\0" in text:
         raise ModelError(f"{path} holds binary data, not text. Is it the right file?")
-    if not text.strip():
+    if not (may_be_empty or text.strip()):
         raise ModelError(f"{path} is empty")
     if text.startswith("version https://git-lfs"):
         raise ModelError(f"{path} is a Git LFS pointer, not the file itself. Run git lfs pull.")

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deployrt.errors import OptionError
 from deployrt.jobs.progress import OnProgress, Progress, reported
@@ -19,6 +19,9 @@ from deployrt.vision.model import Model
 from deployrt.vision.pipeline.decoder import Use
 from deployrt.vision.runner import Runner
 from deployrt.vision.scoring import Scorer
+
+if TYPE_CHECKING:
+    from deployrt.results.curves import Curves
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,12 @@ class Evaluation:
     seconds_per_image: float  # With file reading, after the first fifth of the images.
     # The same for people.
     tables: Sequence[Sequence[Sequence[object]]] = field(default=(), repr=False, compare=False)
+    curves: Curves | None = field(default=None, repr=False, compare=False)  # For boxes.
 
 
 def evaluate_model(
     model: Model[Any],
-    images: str | os.PathLike[str],
+    images: str | os.PathLike[str] | None,
     annotations: str | os.PathLike[str],
     *,
     labels: Sequence[str] | None = None,
@@ -45,7 +49,8 @@ def evaluate_model(
 ) -> Evaluation:
     """Do what ``deployrt eval`` does: score the classes that the annotations share by name.
 
-    ``images`` is their folder. One that is missing or unreadable is an error, since a score over
+    ``images`` is their folder, or None where the annotations tell, as a YOLO ``data.yaml`` does.
+    One that is missing or unreadable is an error, since a score over
     fewer would pass for the real one. ``labels`` replaces the model's class names. ``keywords``
     are the model's, such as ``conf_threshold``. Those not given suit scoring, or with
     ``use="call"`` are the model's current ones. ``batch_size`` caps the model's ``max_batch``.
@@ -54,7 +59,17 @@ def evaluate_model(
         raise OptionError(f"batch_size must be at least 1, not {batch_size}")
     settings = model.settings_for(use, **keywords)
     scorer = model.scorer(replace(model.spec, labels=tuple(labels or model.labels)), annotations)
-    return score_images(model, scorer, scorer.images(Path(images)), settings, batch_size, progress)
+    paths = scorer.images(images_folder(images, annotations))
+    return score_images(model, scorer, paths, settings, batch_size, progress)
+
+
+def images_folder(
+    images: str | os.PathLike[str] | None, annotations: str | os.PathLike[str]
+) -> Path:
+    """What a scorer's ``images`` takes."""
+    if images is None and Path(annotations).suffix.lower() == ".json":
+        raise OptionError(f"{annotations} does not say where its images are. Give --images FOLDER.")
+    return Path(annotations if images is None else images)
 
 
 def score_images(
@@ -79,5 +94,5 @@ def score_images(
     step = min(batch_size or model.max_batch, model.max_batch)  # A batch's results come at once.
     warm_up = min(math.ceil(len(paths) / 5), len(paths) - 1) // step * step
     seconds = (times[-1] - times[warm_up]) / (len(paths) - warm_up)
-    metrics, classes, unscored, tables = scorer.finish()
-    return Evaluation(len(paths), metrics, classes, unscored, seconds, tables)
+    metrics, classes, unscored, *for_people = scorer.finish()
+    return Evaluation(len(paths), metrics, classes, unscored, seconds, *for_people)

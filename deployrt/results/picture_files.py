@@ -10,10 +10,14 @@ import numpy as np
 from deployrt.errors import OptionError
 
 
-def write_picture(path: Path, pixels: np.ndarray) -> Path:
-    """In the format that the name ends in. Missing folders are made."""
+def check_suffix(path: Path) -> None:
     if not cv2.haveImageWriter(f"picture{path.suffix}"):
         raise OptionError(f"{path} needs the suffix of an image format, such as .jpg or .png")
+
+
+def write_picture(path: Path, pixels: np.ndarray) -> Path:
+    """In the format that the name ends in. Missing folders are made."""
+    check_suffix(path)
     encoded, content = cv2.imencode(path.suffix, pixels)
     if not encoded:
         raise OptionError(

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from deployrt.ops.image.plan import Size
 from deployrt.results.base import Result
+
+if TYPE_CHECKING:
+    from deployrt.results.curves import Curves
 
 R_contra = TypeVar("R_contra", bound=Result, contravariant=True)
 
@@ -17,13 +20,17 @@ class Scores(NamedTuple):
     classes: tuple[Any, ...]  # A named tuple for each class that was scored.
     unscored: tuple[str, ...]  # Annotated classes that the model lacks.
     tables: list[list[tuple[object, ...]]]  # The same for people. The last has names and values.
+    curves: Curves | None = None  # For boxes.
 
 
 class Scorer(Protocol[R_contra]):
-    """Holds the truth. Whatever is wrong with that has been raised by the time it exists."""
+    """Holds the truth. Whatever is wrong with that has been raised before any image runs."""
 
     def images(self, folder: Path) -> list[Path]:
-        """Every annotated image's file. One that is missing is an error."""
+        """Every annotated image's file. One that is missing is an error.
+
+        Where the user names no folder, it is the annotations' own path.
+        """
 
     def add(self, result: R_contra, size: Size) -> None:
         """Take the result, and the height and width, of the next of ``images``."""

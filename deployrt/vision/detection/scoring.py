@@ -2,82 +2,77 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
 import os
-from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from deployrt.configs.annotations import Annotations, Id, read_annotations
+from deployrt.configs.annotations import Annotations, Id
 from deployrt.errors import InputError
 from deployrt.extras import require
-from deployrt.log import logger, warn_once
+from deployrt.log import logger
 from deployrt.ops.image.plan import Size
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.results.detection import DetectionResult
+from deployrt.vision.detection.data_sets import read_data_set
+from deployrt.vision.detection.shape_scoring import Shape
+from deployrt.vision.detection.tally import ClassScore, Tally
 from deployrt.vision.scoring import Scores, some_of
-
-# In the order of pycocotools' summary.
-_METRICS = (
-    *("map", "map50", "map75", "map_small", "map_medium", "map_large"),
-    *("mar1", "mar10", "mar100", "mar_small", "mar_medium", "mar_large"),
-)
-
-
-class ClassScore(NamedTuple):
-    name: str
-    boxes: int
-    ap: float
-    ap50: float
 
 
 class CocoScorer:
-    """Scores the classes that the model shares, by name, with the annotations."""
+    """Scores the classes that the model shares, by name, with the annotations: their boxes, and
+    their masks, keypoints or rotated boxes if both sides have such."""
+
+    _tally: Tally
 
     def __init__(
         self, annotations: str | os.PathLike[str] | Annotations, labels: Sequence[str]
     ) -> None:
         require("pycocotools", "eval")
-        if not isinstance(annotations, Annotations):
-            annotations = read_annotations(annotations)
-        self._truth = annotations
-        self._category_of = match_classes(self._truth, labels)
-        self._listed = list(self._truth.images.values())
-        self._results: list[DetectionResult] = []
+        self._annotations, self._labels = annotations, labels
+        if isinstance(annotations, Annotations):
+            self._tally = Tally(annotations, match_classes(annotations, labels))
 
     def images(self, folder: Path) -> list[Path]:
-        return self._truth.image_paths(folder)
+        """Only now is a file read, since most forms of the truth need the images' names."""
+        if not isinstance(self._annotations, Annotations):
+            path = Path(self._annotations)
+            truth = read_data_set(path, None if folder == path else folder, self._labels)
+            self._tally = Tally(truth, match_classes(truth, self._labels))
+        return self._tally.truth.image_paths(folder)
+
+    def only(self, places: Sequence[int]) -> CocoScorer:
+        """A new scorer, with no results yet, for these of ``images`` in this order."""
+        fewer = copy(self)
+        fewer._annotations = self._tally.truth.only(places)
+        fewer._tally = Tally(fewer._annotations, self._tally.category_of)
+        return fewer
 
     def add(self, result: DetectionResult, size: Size) -> None:
-        if self._listed[len(self._results)].size not in (None, size):
-            warn_once(
-                f"Some images are not of the size that {self._truth.path} gives. If they were "
-                "resized or rotated after they were annotated, the score is too low."
-            )
-        self._results.append(result)
+        self._tally.add(result, size)
 
     def finish(self) -> Scores:
-        metrics, classes = score(self._truth, self._results, self._category_of)
-        unscored = _unscored(self._truth, self._category_of)
-        shown = {name: "-" if value is None else f"{value:.3f}" for name, value in metrics.items()}
-        sizes = ", ".join(f"{size} {shown[f'map_{size}']}" for size in ("small", "medium", "large"))
-        rows = [(one.name, one.boxes, f"{one.ap:.3f}", f"{one.ap50:.3f}") for one in classes]
-        totals: list[tuple[object, ...]] = [
-            ("mAP", shown["map"]),
-            ("mAP50", shown["map50"]),
-            ("mAP75", shown["map75"]),
-            ("by size", sizes),
-            ("recall", shown["mar100"]),
-            ("scored", f"{len(classes)} classes in {len(self._listed)} images"),
+        tally = self._tally
+        metrics, classes, curves = tally.box_scores()
+        metrics |= curves.best()
+        header = ["class", "boxes", "AP", "AP50"]
+        rows = [[one.name, one.boxes, f"{one.ap:.3f}", f"{one.ap50:.3f}"] for one in classes]
+        for shape in tally.shapes:
+            figures, by_class = tally.shape_scores(shape)
+            metrics |= figures
+            header.append(f"{shape.name} AP")
+            for row, ap in zip(rows, by_class, strict=True):
+                row.append(_shown(ap))
+        unscored = _unscored(tally.truth, tally.category_of)
+        totals = [
+            *_totals(metrics, tally.shapes),
+            ("scored", f"{len(classes)} classes in {len(tally.truth.images)} images"),
             *[("not scored", ", ".join(unscored))] * bool(unscored),
         ]
-        return Scores(
-            metrics, classes, unscored, [[("class", "boxes", "AP", "AP50"), *rows], totals]
-        )
+        table = [tuple(row) for row in (header, *rows)]
+        return Scores(metrics, classes, unscored, [table, totals], curves)
 
     def describe(self, settings: NmsSettings) -> dict[str, Any]:
         return {
@@ -107,58 +102,32 @@ def score(
     truth: Annotations, results: Sequence[DetectionResult], category_of: dict[int, Id]
 ) -> tuple[dict[str, float | None], tuple[ClassScore, ...]]:
     """Score one result for each annotated image."""
-    # pycocotools needs ids of one type, and takes an annotation with the id 0 for a miss.
-    image_number = {image_id: place for place, image_id in enumerate(truth.images)}
-    matched = set(category_of.values())
-    scored = [category for category in truth.categories if category in matched]
-    number = {category: place for place, category in enumerate(scored)}
-    true_rows = [
-        box._replace(
-            image_id=image_number[box.image_id], category_id=number[box.category_id]
-        )._asdict()
-        for box in truth.boxes
-        if box.category_id in number
+    tally = Tally(truth, category_of)
+    for result, image in zip(results, truth.images.values(), strict=True):
+        tally.add(result, image.size or (0, 0))
+    return tally.box_scores()[:2]
+
+
+def _totals(metrics: dict[str, float | None], shapes: list[Shape]) -> list[tuple[object, ...]]:
+    shown = {name: _shown(value) for name, value in metrics.items()}
+    sizes = ", ".join(f"{size} {shown[f'map_{size}']}" for size in ("small", "medium", "large"))
+    rows: list[tuple[object, ...]] = [
+        ("mAP", shown["map"]),
+        ("mAP50", shown["map50"]),
+        ("mAP75", shown["map75"]),
+        ("by size", sizes),
+        ("recall", shown["mar100"]),
     ]
-    found_rows = [
-        {"image_id": place, "category_id": number[category_of[label]], **_coco_box(box, value)}
-        for place, result in enumerate(results)
-        for box, value, label in zip(result.boxes, result.scores, result.label_ids, strict=True)
-        if label in category_of
-    ]
-    with contextlib.redirect_stdout(io.StringIO()):  # pycocotools has no quiet mode.
-        sides = (_data_set(rows, len(results), len(scored)) for rows in (true_rows, found_rows))
-        evaluator = require("pycocotools.cocoeval", "eval").COCOeval(*sides, "bbox")
-        evaluator.evaluate()
-        evaluator.accumulate()
-        evaluator.summarize()
-    metrics = {
-        name: float(value) if value >= 0 else None
-        for name, value in zip(_METRICS, evaluator.stats, strict=True)
-    }
-    counts = Counter(box.category_id for box in truth.boxes if not box.iscrowd)
-    # [class, IoU, recall], for all sizes and 100 boxes.
-    curves = np.moveaxis(evaluator.eval["precision"][..., 0, -1], 2, 0)
-    return metrics, tuple(
-        ClassScore(truth.categories[key], counts[key], float(curve.mean()), float(curve[0].mean()))
-        for key, curve in zip(scored, curves, strict=True)
-        if counts[key]
-    )
+    if (conf := metrics["best_f1_conf"]) is not None:
+        both = ", ".join(f"{name} {shown[f'best_f1_{name}']}" for name in ("precision", "recall"))
+        rows.append(("best F1", f"{shown['best_f1']} at --conf {conf:.8g} ({both})"))
+    for name in (shape.name for shape in shapes):
+        rows += [(f"{name} mAP{iou}", shown[f"{name}_map{iou}"]) for iou in ("", "50")]
+    return rows
 
 
-def _coco_box(corners: Sequence[float], value: float) -> dict[str, Any]:
-    width, height = corners[2] - corners[0], corners[3] - corners[1]
-    return {"bbox": [*corners[:2], width, height], "area": width * height, "score": value}
-
-
-def _data_set(rows: list[dict[str, Any]], images: int, categories: int) -> Any:
-    data_set = require("pycocotools.coco", "eval").COCO()
-    data_set.dataset = {
-        "images": [{"id": place} for place in range(images)],
-        "categories": [{"id": place} for place in range(categories)],
-        "annotations": [{**row, "id": place} for place, row in enumerate(rows, 1)],
-    }
-    data_set.createIndex()
-    return data_set
+def _shown(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
 
 
 def _unscored(truth: Annotations, category_of: dict[int, Id]) -> tuple[str, ...]:
