@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,13 @@ from deployrt.tensors import Shape, ShapeRange, TensorSpec
 
 if TYPE_CHECKING:
     from deployrt.cuda.driver import Driver, Stream
+
+IN_FLOATS = "quantised layers in floats"
+
+
+def may_be_quantised(graph: bytes) -> bool:
+    """A quick look, which spares other models a conversion."""
+    return any(word in graph for word in (b"uantizeLinear", b"QLinear", b"Integer"))
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class LoadRequest:
     # Given to a load in the background, which gives up when this says that nobody waits for it.
     wanted: Callable[[], bool] | None = field(default=None, compare=False)
 
-    def onnx(self, half: bool = False, lower_ops: tuple[str, ...] = (), **wishes: bool) -> bytes:
+    def onnx(self, half: bool = False, lower_ops: tuple[str, ...] = (), **wishes: Any) -> bytes:
         """The network with its known sizes fixed, in operators that every backend has.
 
         ``wishes`` are further fields of ``Target``.
@@ -74,6 +81,12 @@ class Session(ABC):
     # The shapes that it accepts, by input name. The request's apply where this is None.
     ranges: Mapping[str, ShapeRange] | None = None
     detail: str = ""  # Anything else that the report should say.
+
+    def note_integers(self, count: int, layers: int) -> None:
+        """Say how many of a quantised network's layers really run in integers."""
+        note = f"{count} of {layers} layers in INT8" if count else IN_FLOATS
+        self.precision = "int8" if count else self.precision
+        self.detail = ", ".join(filter(None, (self.detail, note)))
 
     def new_input(self, spec: TensorSpec, shape: Shape) -> np.ndarray:
         """An unfilled array, with the strides that this backend reads fastest."""

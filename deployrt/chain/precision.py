@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from deployrt.backends.base import LoadRequest, Session
+from deployrt.backends.base import IN_FLOATS, LoadRequest, Session
 from deployrt.chain.order import Candidate
 from deployrt.errors import BackendError, OptionError
 from deployrt.formats.engine import EngineSource
@@ -32,7 +32,7 @@ def check_precision(session: Session, request: LoadRequest, candidate: Candidate
     if asked is None or asked == session.precision:
         return
     reason = f"in {session.precision.upper()}, not in {asked.upper()}"
-    cure = f"It has {session.detail}." if "quantised" in session.detail else f"{_WHERE[asked]}."
+    cure = f"It has {session.detail}." if IN_FLOATS in session.detail else f"{_WHERE[asked]}."
     if option.strict:
         raise BackendError(f"It would compute {reason}", cure)
     warn_once(f"{request.store.source.name} runs on {candidate.name} {reason}. {cure}")

@@ -12,6 +12,7 @@ import os
 import sys
 from collections.abc import Sequence
 from types import ModuleType
+from typing import NoReturn
 
 from deployrt import __version__
 from deployrt.cli.advice import advising_flags, in_flags
@@ -23,6 +24,11 @@ from deployrt.errors import DeployRTError
 from deployrt.jobs.text import printable
 
 COMMANDS = ("predict", "eval", "serve", "export", "bench", "verify", "inspect", "doctor", "cache")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message, keep_lines=True))  # It may quote a camera's password.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -54,7 +60,7 @@ def _run(words: list[str]) -> int:
             overview.parse_args(words or ["--help"])
             overview.error("the command must come first")
         command = _command(words[0])
-        parser = argparse.ArgumentParser(
+        parser = _Parser(
             prog=f"deployrt {words[0]}",
             description=command.__doc__,
             formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -76,7 +82,7 @@ def _command(name: str) -> ModuleType:
 
 
 def _overview() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="deployrt",
         description="Run exported vision models on the fastest backend that works here.",
         epilog="Start with: deployrt predict",

@@ -24,6 +24,11 @@ _HELP = {
     "anchors": ("LISTS", "for weights that do not record them: [[W,H,...],...]"),
     "mean": ("R,G,B", "what normalising subtracts"),
     "std": ("R,G,B", "what normalising divides by"),
+    "tile": (
+        "HxW",
+        "cut large pictures into overlapping tiles, to find small objects",
+    ),
+    "tile_overlap": ("SHARE", "how much neighbouring tiles overlap"),
 }
 
 
@@ -57,7 +62,7 @@ def add_family_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument(
             *dict.fromkeys((flag_for(name), f"--{name}")),
             dest=f"model_{name}",
-            type=_size if name == "size" else str if is_text else _literal,
+            type=_size if name in ("size", "tile") else str if is_text else _literal,
             metavar=metavar,
             help=text,
         )

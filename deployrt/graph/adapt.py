@@ -21,12 +21,16 @@ from deployrt.graph.fold_shuffles import fold_shuffles
 from deployrt.graph.half import convert_to_half
 from deployrt.graph.input_shapes import fix_input_shapes
 from deployrt.graph.int8_hazards import note_int8_hazards
+from deployrt.graph.integer_convs import make_convs_integer
 from deployrt.graph.keep_nan import keep_nan
 from deployrt.graph.lower_ops import LOWERABLE, lower_ops
 from deployrt.graph.openvino_refusals import refuse_for_openvino
 from deployrt.graph.opset import convert_opset, needed_opset
-from deployrt.graph.precision import FLOAT32_NODES_KEY, float32_nodes
+from deployrt.graph.precision import FLOAT32_NODES_KEY, float32_nodes, tail_nodes
+from deployrt.graph.quantised import QUANTISERS
 from deployrt.graph.remove_no_ops import remove_no_ops
+from deployrt.graph.split_tail import keep_part
+from deployrt.graph.symmetric_int8 import make_symmetric
 from deployrt.graph.target import Target
 from deployrt.graph.trim_gathered import trim_gathered_data
 from deployrt.graph.unsigned_activations import make_activations_unsigned
@@ -36,7 +40,7 @@ _remove_dead_nodes = common.RemoveUnusedNodesPass()
 
 
 def adapt(model: ir.Model, target: Target) -> ir.Model:
-    """Simplify a model in place and fit it to a target. Its inputs and outputs stay as they are."""
+    """Simplify a model in place and fit it to a target. The whole keeps its inputs and outputs."""
     _normalise(model)
     fix_input_shapes(model, target.input_shapes)
     _simplify(model)
@@ -50,7 +54,12 @@ def adapt(model: ir.Model, target: Target) -> ir.Model:
     changed |= make_nearest_exact(model, free_sizes_too=target.for_openvino)
     if target.for_openvino:
         changed |= _avoid_openvino_faults(model)
-    if changed:
+    if target.symmetric_int8:
+        make_symmetric(model)
+    if target.unsigned_int8:
+        make_activations_unsigned(model)
+        make_convs_integer(model)
+    if changed or target.symmetric_int8 or target.unsigned_int8:
         _simplify(model)
     fold_into_conv(model)
     if target.channels_last:
@@ -58,7 +67,11 @@ def adapt(model: ir.Model, target: Target) -> ir.Model:
         fold_shuffles(model)
         separate_constant_channels(model)
 
+    if target.part:
+        keep_part(model, target.part)
     kept = float32_nodes(model)
+    if target.symmetric_int8:  # A precision set beside a quantiser would part it from its layer.
+        kept &= {node.name for node in tail_nodes(model) if not is_op(node, *QUANTISERS)}
     model.metadata_props[FLOAT32_NODES_KEY] = json.dumps(sorted(kept))
     if target.half:
         convert_to_half(model, kept)

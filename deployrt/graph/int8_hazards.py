@@ -6,7 +6,12 @@ import numpy as np
 import onnx_ir as ir
 
 from deployrt.graph.editing import constant, is_op
-from deployrt.graph.quantised import INTEGER_LAYERS, dequantiser_of, is_quantised_layer
+from deployrt.graph.quantised import (
+    INTEGER_LAYERS,
+    constant_levels,
+    dequantiser_of,
+    is_quantised_layer,
+)
 from deployrt.graph.target import INT8_HAZARD_KEY
 from deployrt.graph.unsigned_activations import is_signed_quantiser
 
@@ -23,13 +28,12 @@ def note_int8_hazards(model: ir.Model) -> None:
 
 def _has_wide_products(node: ir.Node) -> bool:
     if is_op(node, *INTEGER_LAYERS):
-        return _is_wide(node.inputs[INTEGER_LAYERS[node.op_type]])
+        return _is_wide(constant(node.inputs[INTEGER_LAYERS[node.op_type]]))
     factor = dequantiser_of(node.inputs[1]) if is_quantised_layer(node) else None
-    return factor is not None and _is_wide(factor.inputs[0])
+    return factor is not None and _is_wide(constant_levels(factor))
 
 
-def _is_wide(levels: ir.Value | None) -> bool:
-    array = constant(levels)
+def _is_wide(array: np.ndarray | None) -> bool:
     if array is None:
         return True
     middle = 128 if array.dtype == np.uint8 else 0

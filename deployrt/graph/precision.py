@@ -24,7 +24,7 @@ def float32_nodes(model: ir.Model) -> set[str]:
     sampling or from sizes; sums of squares; and nodes with a constant that FP16 cannot hold.
     """
     nodes = list(model.graph)
-    layers = {node for node in nodes if _is_learned(node)}
+    layers = {node for node in nodes if is_learned(node)}
     images = [value for value in model.graph.inputs if len(sizes(value) or range(4)) > 2]
     first_readers = [node for image in images for node in image.consumers()]
     body = _reach(layers, _producers) & _reach([*layers, *first_readers], _consumers)
@@ -40,6 +40,12 @@ def float32_nodes(model: ir.Model) -> set[str]:
     }
 
 
+def tail_nodes(model: ir.Model) -> set[ir.Node]:
+    """The nodes that no learned layer depends on."""
+    layers = (node for node in model.graph if is_learned(node))
+    return set(model.graph) - _reach(layers, ir.Node.predecessors)
+
+
 def precision_of(model: ir.Model) -> str:
     """What a graph's layers compute in, whatever its inputs' types."""
     layers = (node for node in model.graph if is_op(node, *_LAYERS))
@@ -48,7 +54,7 @@ def precision_of(model: ir.Model) -> str:
     )
 
 
-def _is_learned(node: ir.Node) -> bool:
+def is_learned(node: ir.Node) -> bool:
     if not is_op(node, *_LAYERS):
         return False
     weight = constant_tensor(input_at(node, 1))

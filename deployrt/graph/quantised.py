@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+import numpy as np
 import onnx_ir as ir
 
-from deployrt.graph.editing import is_op, producer_of
+from deployrt.graph.editing import attribute, constant, input_at, is_op, producer_of
 
+QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 # Layers of whole numbers, and the input that is the signed factor of their products.
 INTEGER_LAYERS = {"ConvInteger": 1, "MatMulInteger": 1, "QLinearConv": 3, "QLinearMatMul": 3}
 # A backend carries these out on the integers.
 _MOVES = ("Concat", "Flatten", "MaxPool", "Pad", "Relu", "Reshape", "Resize", "Transpose")
+_WHOLE = (ir.DataType.INT8, ir.DataType.UINT8, ir.DataType.INT32)
 
 
 def has_quantised_layers(model: ir.Model) -> bool:
@@ -28,3 +33,42 @@ def dequantiser_of(value: ir.Value | None) -> ir.Node | None:
     while node is not None and is_op(node, *_MOVES):
         node = producer_of(node.inputs[0])
     return node if is_op(node, "DequantizeLinear") else None
+
+
+class Steps(NamedTuple):
+    """What a QuantizeLinear or DequantizeLinear node's levels stand for."""
+
+    scale: np.ndarray
+    zero: np.ndarray  # Of the levels' type.
+    axis: int
+
+    def shaped(self, rank: int) -> tuple[np.ndarray, np.ndarray]:
+        """The scale and zero point, to broadcast against a tensor."""
+        shape = [-1 if self.scale.size > 1 and a == self.axis % rank else 1 for a in range(rank)]
+        return self.scale.reshape(shape), self.zero.astype(np.int64).reshape(shape)
+
+
+def steps_of(node: ir.Node) -> Steps | None:
+    """None unless they are constant, FP32, and for whole numbers in the usual layout."""
+    scale, levels = constant(node.inputs[1]), node.inputs[0]
+    if is_op(node, "QuantizeLinear"):
+        levels = node.outputs[0]
+    if scale is None or scale.dtype != np.float32 or attribute(node, "block_size", 0):
+        return None
+    if levels is None or levels.dtype not in _WHOLE or levels.dtype is None:
+        return None
+    absent = np.zeros(scale.shape, levels.dtype.numpy())
+    zero = absent if input_at(node, 2) is None else constant(node.inputs[2])
+    return None if zero is None else Steps(scale, zero, attribute(node, "axis", 1))
+
+
+def constant_levels(dequantiser: ir.Node) -> np.ndarray | None:
+    """The whole numbers that it reads, whether stored so or quantised from a constant."""
+    quantiser = producer_of(dequantiser.inputs[0])
+    if quantiser is None or not is_op(quantiser, "QuantizeLinear"):
+        return constant(dequantiser.inputs[0])
+    real, steps = constant(quantiser.inputs[0]), steps_of(quantiser)
+    if real is None or steps is None:
+        return None
+    (scale, zero), limits = steps.shaped(real.ndim), np.iinfo(steps.zero.dtype)
+    return np.clip(np.rint(real / scale) + zero, limits.min, limits.max).astype(steps.zero.dtype)

@@ -8,7 +8,8 @@ from deployrt.tensors import Shape
 
 PRECISION_KEY = "deployrt.precision"  # In the metadata_props of an export.
 # In those of a quantised graph for OpenVINO: "wide" if a product's factors take all 8 bits, and
-# "signed" if int8 activations remain beside a Concat.
+# "signed" if int8 activations remain beside a Concat. For TensorRT: "coarser" if ranges had to
+# be widened to lie around 0.
 INT8_HAZARD_KEY = "deployrt.int8_hazard"
 
 
@@ -31,3 +32,7 @@ class Target:
     old_sampler_modes: bool = False
     # Rewrite or refuse what OpenVINO runs to wrong values. Other graphs are left as they are.
     for_openvino: bool = False
+    # Rewrite quantised layers into the forms that these run in integers.
+    symmetric_int8: bool = False  # TensorRT
+    unsigned_int8: bool = False  # ONNX Runtime on the CPU
+    part: str = ""  # "body" is the learned layers alone, and "tail" the decoding after them.

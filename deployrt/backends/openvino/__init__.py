@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import platform
 from collections.abc import Mapping, Sequence
@@ -10,16 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from deployrt.backends.base import LoadRequest, Session
+from deployrt.backends.base import IN_FLOATS, LoadRequest, Session, may_be_quantised
 from deployrt.backends.installed import is_installed
 from deployrt.backends.openvino.integers import (
     check_fit_int32,
+    count_layers,
     is_int64,
     keep_order_of_ties,
     needs_floats,
     refuse_int64_results,
 )
 from deployrt.backends.openvino.layout import TO_FIRST, TO_LAST, take_channels_last
+from deployrt.backends.openvino.two_parts import TwoParts, tensor_names
 from deployrt.backends.openvino.winograd import rewrite_convolutions
 from deployrt.cores import backend_threads, usable_cores
 from deployrt.errors import BackendError
@@ -53,32 +56,67 @@ def load(request: LoadRequest, gpu: bool) -> Session:
             "OpenVINO was started before this process was forked, and its threads did not survive",
             'Start workers with "spawn", or load models only in the workers.',
         )
+    if request.option.precision != "bf16" or not _has_bf16(core) or request.store.is_quantised:
+        return _compile(core, request)
+    if not tensor_names(_graph(request, "tail"))[1]:
+        return _compile(core, request, "bf16")
+    body, tail = _compile(core, request, "bf16", "body"), _compile(core, request, part="tail")
+    return TwoParts(body, tail, [spec.name for spec in request.store.info.outputs])
+
+
+def _has_bf16(core: Any) -> bool:
+    """Some processors accept the hint without, and emulate it slowly."""
+    return "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def _graph(request: LoadRequest, part: str) -> bytes:
+    return request.onnx(
+        lower_ops=_LOWERED, channels_last=not request.plain, for_openvino=True, part=part
+    )
+
+
+def _compile(core: Any, request: LoadRequest, precision: str = "fp32", part: str = "") -> Session:
     option, settings = request.option, _settings(request.option)
-    graph = request.onnx(lower_ops=_LOWERED, channels_last=not request.plain, for_openvino=True)
+    graph = _graph(request, part)
+    quantised = may_be_quantised(graph) and request.store.is_quantised
+    info = request.store.info
+    names = (
+        tensor_names(graph)
+        if part
+        else [[s.name for s in side] for side in (info.inputs, info.outputs)]
+    )
     network = core.read_model(graph)
     del graph
     keep_order_of_ties(network)
     if not (option.strict or request.plain) and is_installed("onnxruntime"):
         refuse_int64_results(network)
-    if in_floats := needs_floats(core, network):
+    wrong_in_integers = needs_floats(core, network)
+    if wrong_in_integers or option.precision == "fp32":
         settings["LP_TRANSFORMS_MODE"] = False
     if request.plain:
         settings |= _UNOPTIMISED
+    elif precision == "bf16":  # Winograd's transforms would lose what few bits there are.
+        settings |= {"INFERENCE_PRECISION_HINT": "bf16", "EXECUTION_MODE_HINT": "PERFORMANCE"}
     elif option.openvino_option.enable_winograd and platform.machine().lower() in _X86:
         rewrite_convolutions(network, settings.get("INFERENCE_NUM_THREADS") or usable_cores())
-    info, known = request.store.info, {} if request.plain else request.shapes
+    known = {} if request.plain or part == "tail" else request.shapes
+    images = {
+        s.name
+        for s in info.inputs
+        if s.name in known and s.shape[1:2] == (3,) and len(s.shape) == 4
+    }
     # OpenVINO drops inputs that nothing reads.
     kept = {name for port in network.inputs for name in port.get_names()}
-    inputs = {
-        spec.name: spec.name in known and len(spec.shape) == 4 and spec.shape[1] == 3
-        for spec in info.inputs
-        if spec.name in kept
-    }
+    inputs = {name: name in images for name in names[0] if name in kept}
     network = take_channels_last(network, [name for name, is_image in inputs.items() if is_image])
     compiled = core.compile_model(network, "CPU", settings)
-    session = OpenVinoSession(compiled, inputs, [spec.name for spec in info.outputs])
-    if in_floats:
-        session.detail = "quantised layers in floats, as integers would give wrong values here"
+    session = OpenVinoSession(compiled, inputs, names[1])
+    if precision == "bf16" and count_layers(compiled, "bf16")[0]:
+        session.precision = precision
+    if quantised and not request.plain:
+        session.note_integers(*count_layers(compiled, "u8", "i8"))
+    if wrong_in_integers:
+        session.detail = f"{IN_FLOATS}, as integers would give wrong values here"
     return session
 
 
@@ -130,7 +168,9 @@ class OpenVinoSession(Session):
         return dict(zip(self._outputs, results.to_tuple(), strict=True))
 
     def clone(self) -> Session:
-        return OpenVinoSession(self._compiled, self._inputs, self._outputs)
+        twin = copy.copy(self)
+        twin._request = self._compiled.create_infer_request()
+        return twin
 
     def close(self) -> None:
         self._request = self._compiled = None

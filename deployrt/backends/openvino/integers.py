@@ -12,6 +12,7 @@ from deployrt.errors import BackendError
 from deployrt.extras import install_hint, require
 from deployrt.graph.target import INT8_HAZARD_KEY
 
+_LAYERS = ("Convolution", "Deconvolution", "FullyConnected", "MatMul")
 _CURE = f"ONNX Runtime has 64: choose it with use_ort_backend(). {install_hint('onnxruntime')}"
 
 
@@ -35,6 +36,13 @@ def _saturates(core: Any) -> bool:
     settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
     compiled = core.compile_model(openvino.Model([total], [image]), "CPU", settings)
     return not np.allclose(compiled(np.full(shape, high))[0], 16 * 255 * 127 * 0.5, rtol=1e-3)
+
+
+def count_layers(compiled: Any, *types: str) -> tuple[int, int]:
+    """The layers with weights that really compute in one of these types, and all of them."""
+    facts = (layer.get_rt_info() for layer in compiled.get_runtime_model().get_ops())
+    layers = [one for one in facts if one["layerType"].astype(str) in _LAYERS]
+    return sum(one["runtimePrecision"].astype(str) in types for one in layers), len(layers)
 
 
 def keep_order_of_ties(network: Any) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from deployrt.backends.base import LoadRequest, Session
+from deployrt.backends.base import LoadRequest, Session, may_be_quantised
 from deployrt.backends.ort.device import OrtDeviceSession
+from deployrt.backends.ort.integers import open_quantised
 from deployrt.backends.ort.provider import CUDA, CudaProvider
 from deployrt.backends.ort.session import OrtSession, create, session_options
 from deployrt.cuda.cards import find_card
@@ -52,8 +53,15 @@ def load(request: LoadRequest, gpu: bool) -> Session:
     options = session_options(ort, request)
     # On x86 without VNNI, products of 8-bit weights would saturate.
     options.add_session_config_entry("session.x64quantprecision", "1")
-    inner = create(ort, request.onnx(), options, "CPUExecutionProvider", {})
-    return OrtSession(ort, inner, request.store.info)
+
+    def open_session(graph: bytes) -> Session:
+        inner = create(ort, graph, options, "CPUExecutionProvider", {})
+        return OrtSession(ort, inner, request.store.info)
+
+    graph = request.onnx()
+    if not request.plain and may_be_quantised(graph) and request.store.is_quantised:
+        return open_quantised(request, options, open_session)
+    return open_session(graph)
 
 
 def _load_on_gpu(ort: Any, request: LoadRequest) -> Session:
@@ -68,4 +76,6 @@ def _load_on_gpu(ort: Any, request: LoadRequest) -> Session:
         )
     if provider.half:
         session.precision = "fp16"
+    if may_be_quantised(request.onnx(provider.half)) and request.store.is_quantised:
+        session.note_integers(0, 0)  # Its CUDA provider has no integer convolution.
     return session

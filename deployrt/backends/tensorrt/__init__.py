@@ -49,7 +49,16 @@ def load(request: LoadRequest, gpu: bool) -> Session:
 
     must_not_wait = recipe.option.build_in_background and request.wanted is None
     engine, origin = load_or_build(recipe, None if must_not_wait else build, load_plan)
-    return TensorRTSession(engine, store.info, recipe.precision, origin)
+    if not store.is_quantised:
+        return TensorRTSession(engine, store.info, recipe.precision, origin)
+    floats = "fp16" if recipe.precision.endswith("fp16") else "fp32"
+    session = TensorRTSession(engine, store.info, floats, f"{origin}, floats in {floats.upper()}")
+    if engine.integer_layers[1]:
+        session.note_integers(*engine.integer_layers)
+    else:
+        session.precision = "int8"
+        session.detail += ", which does not tell how many layers are INT8"
+    return session
 
 
 def builds(request_for: Callable[[int], LoadRequest]) -> Builds:

@@ -49,10 +49,19 @@ def _build(recipe: Recipe, graph: bytes, progress: Progress) -> bytes:
         raise BackendError(f"TensorRT {library.version} could not parse the network: {errors}")
 
     config = _configure(builder, recipe)
-    if recipe.precision == "fp16" and library.has_fp16_flag:
+    if recipe.target.symmetric_int8:
+        config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # To count INT8 layers.
+        if library.has_fp16_flag:
+            config.set_flag(trt.BuilderFlag.INT8)
+        if b"coarser" in graph:
+            warn_once(
+                f"{recipe.store.source.name} has ranges that do not lie around 0, as TensorRT's "
+                "must. They are widened, which costs up to one bit: check it with deployrt eval."
+            )
+    if recipe.precision.endswith("fp16") and library.has_fp16_flag:
         config.set_flag(trt.BuilderFlag.FP16)
         config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
-        _set_precisions(trt, network, graph)
+        _set_precisions(trt, network, graph, recipe.target.symmetric_int8)
     progress.watch(config)
     timings = None if library.is_rtx else load_timings(recipe, config)  # RTX times nothing.
     try:
@@ -137,10 +146,11 @@ def _configure(builder: Any, recipe: Recipe) -> Any:
     return config
 
 
-def _set_precisions(trt: Any, network: Any, graph: bytes) -> None:
+def _set_precisions(trt: Any, network: Any, graph: bytes, quantised: bool) -> None:
     """Give layers the precisions that the FP16 graph pass would give their nodes.
 
-    That keeps box decoding and sampling coordinates in FP32.
+    That keeps box decoding and sampling coordinates in FP32. The other layers of a ``quantised``
+    network are left to its quantisers.
     """
     import onnx
 
@@ -162,6 +172,8 @@ def _set_precisions(trt: Any, network: Any, graph: bytes) -> None:
         if layer.name in full_nodes or follows:
             precision = trt.float32
             full_tensors.update(output.name for output in outputs)
+        elif quantised:
+            continue
         elif layer.name in nodes and inputs and not any(o.is_network_output for o in outputs):
             precision = trt.float16
         else:

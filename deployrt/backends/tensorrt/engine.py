@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from deployrt.backends.tensorrt.integers import count_integer_layers, inspect_layers
 from deployrt.backends.tensorrt.rtx import KernelCache
 from deployrt.cache import make_key
 from deployrt.cuda.driver import Driver, OutOfMemoryError
@@ -34,6 +35,11 @@ class Engine:
                 )
         self.inputs, self.outputs = library.tensors(engine)
         self.ranges = {spec.name: _range_of(engine, spec) for spec in self.inputs}
+        # Of the layers with weights: those in INT8, and all.
+        self.integer_layers = (0, 0)
+        if store.is_quantised:
+            with driver:
+                self.integer_layers = count_integer_layers(inspect_layers(library.trt, engine))
         self._unused = [(runtime, engine)]
         # TensorRT 8 lets only one context use a profile, so each further one needs its own engine.
         exclusive = library.is_series_8 and not all(spec.is_static for spec in self.inputs)

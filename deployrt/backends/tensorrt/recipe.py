@@ -8,6 +8,7 @@ from functools import cached_property
 from deployrt.backends.base import LoadRequest
 from deployrt.backends.tensorrt.profile import derive_profile
 from deployrt.cuda.tensorrt import TensorRT
+from deployrt.errors import BackendError
 from deployrt.formats.store import ModelStore
 from deployrt.graph.target import Target
 from deployrt.option.backends import TrtOption
@@ -24,7 +25,7 @@ class Recipe:
     option: TrtOption
     profile: dict[str, ShapeRange]
     target: Target
-    precision: str
+    precision: str  # "int8+fp16" has FP16 for the layers that are not quantised.
     gpu: str
 
     @cached_property
@@ -47,7 +48,12 @@ class Recipe:
 
 def make_recipe(request: LoadRequest, library: TensorRT, gpu: str) -> Recipe:
     option = request.option.trt_option
-    half = request.option.asks_fp16(option)
+    half, quantised = request.option.asks_fp16(option), request.store.is_quantised
+    if quantised and request.option.precision in ("fp32", "fp16"):
+        raise BackendError(
+            "TensorRT runs a quantised model in INT8 only",
+            "For floats, use the model that it was made from.",
+        )
     profile = derive_profile(request)
     lower_ops = ["DeformConv"]  # TensorRT's own is a plugin, which 8.5 and RTX lack.
     if not hasattr(library.trt, "INormalizationLayer"):
@@ -55,9 +61,13 @@ def make_recipe(request: LoadRequest, library: TensorRT, gpu: str) -> Recipe:
     target = Target(
         lower_ops=tuple(lower_ops),
         max_opset=17 if library.is_series_8 else None,
-        half=half and not library.has_fp16_flag,
+        # Casts would part quantised layers from their activations.
+        half=half and not library.has_fp16_flag and not quantised,
         input_shapes=tuple((name, shapes.pattern) for name, shapes in profile.items()),
         old_sampler_modes=not library.is_series_8,
+        symmetric_int8=quantised,
     )
     precision = "fp16" if half or request.store.info.is_fp16 else "fp32"
+    if quantised:
+        precision = "int8+fp16" if half and library.has_fp16_flag else "int8"
     return Recipe(library, request.store, option, profile, target, precision, gpu)

@@ -1,0 +1,109 @@
+"""One quantised graph, in the forms that other tools write, on each backend."""
+
+import json
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import pytest
+from support.graphs import noise, parse, run
+from support.quantised import FORMS, quantised_net
+
+from deployrt import Runtime, RuntimeOption
+from deployrt.backends import openvino
+from deployrt.backends.tensorrt.integers import count_integer_layers
+from deployrt.chain import CANDIDATES
+from deployrt.errors import NoBackendError, OptionError
+from deployrt.graph.adapt import adapt
+from deployrt.graph.target import INT8_HAZARD_KEY, Target
+
+FEEDS = {"x": noise(1, 16, 8, 8)}
+BACKENDS = ["openvino", "onnxruntime"]
+PLAIN = "(float[1,16,8,8] x) => (float[1,16,8,8] y) {c = Conv(x, w) s = Sigmoid(c) y = Mul(s, far)}"
+
+
+def start(proto, backend, strict=True, **settings):
+    option = CANDIDATES[backend].pin(RuntimeOption(cpu_thread_num=1, **settings))
+    option.model_file, option.strict = proto.SerializeToString(), strict
+    return Runtime(option)
+
+
+def assert_close(found, proto, share=0.02):
+    (expected,) = run(proto, FEEDS)
+    np.testing.assert_allclose(found, expected, atol=share * np.abs(expected).max())
+
+
+def plain_net():
+    return parse(PLAIN, w=noise(16, 16, 1, 1), far=np.float32(640))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("form", FORMS)
+def test_it_is_right_and_its_layers_are_counted(backend, form):
+    proto = quantised_net(form)
+    runtime = start(proto, backend)
+    assert_close(runtime.infer(FEEDS)[0], proto)
+    chosen = runtime.report.chosen
+    assert (chosen.precision, chosen.detail) == ("int8", "2 of 3 layers in INT8")
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_fp32_computes_it_in_floats(backend):
+    proto = quantised_net("symmetric")
+    runtime = start(proto, backend, precision="fp32")
+    assert_close(runtime.infer(FEEDS)[0], proto)
+    chosen = runtime.report.chosen
+    assert (chosen.precision, chosen.detail) == ("fp32", "quantised layers in floats")
+
+
+def test_int8_needs_a_quantised_model():
+    with pytest.raises(OptionError, match=r"not quantised.*deployrt quantize"):
+        start(plain_net(), "openvino", precision="int8")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_for_tensorrt_it_means_the_same_in_int8_around_zero(form):
+    proto = quantised_net(form)
+    model = adapt(ir.from_proto(quantised_net(form)), Target(symmetric_int8=True))
+    for node in model.graph:
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+            zero = node.inputs[2].const_value.numpy()
+            assert zero.dtype == np.int8 and not zero.any() and len(node.outputs[0].uses()) == 1
+        if node.op_type == "DequantizeLinear":
+            assert node.inputs[0].producer().op_type == "QuantizeLinear"
+    assert (INT8_HAZARD_KEY in model.metadata_props) == (form == "asymmetric")
+    adapted = onnx.load_from_string(ir.to_proto(model).SerializeToString())
+    assert_close(run(adapted, FEEDS)[0], proto, 0.04 if form == "asymmetric" else 1e-5)
+
+
+def test_an_engines_layers_are_counted_by_what_they_read():
+    def layer(kind, reads):
+        return {"LayerType": kind, "Inputs": [{"Format/Datatype": reads}]}
+
+    layers = [
+        layer("CaskConvolution", "Thirty-two wide channel vectorized row major Int8 format"),
+        layer("CaskConvolution", "Row major linear FP32"),
+        layer("Reformat", "Four wide channel vectorized row major Int8 format"),
+    ]
+    assert count_integer_layers(json.dumps({"Layers": layers})) == (1, 2)
+    assert count_integer_layers(json.dumps({"Layers": ["only a name"]})) == (0, 0)
+
+
+def test_bf16_is_refused_or_warned_of_where_the_cpu_lacks_it(monkeypatch, caplog):
+    monkeypatch.setattr(openvino, "_has_bf16", lambda core: False)
+    with pytest.raises(NoBackendError, match=r"in FP32, not in BF16\. BF16 is for"):
+        start(plain_net(), "openvino", precision="bf16")
+    runtime = start(plain_net(), "openvino", strict=False, precision="bf16")
+    assert runtime.report.chosen.precision == "fp32" and "not in BF16" in caplog.text
+
+
+def test_bf16_leaves_decoding_to_a_part_in_fp32(monkeypatch):
+    """A CPU without BF16 runs both parts too, the first in whatever it has."""
+    monkeypatch.setattr(openvino, "_has_bf16", lambda core: True)
+    runtime = start(plain_net(), "openvino", strict=False, precision="bf16")
+    found = runtime.clone().infer(FEEDS)[0]
+    assert_close(found, plain_net())
+    assert (found.view(np.uint32) & 0xFFFF).astype(bool).mean() > 0.9  # Bits that BF16 lacks.
+    session = runtime._network.session
+    assert openvino.count_layers(session._tail._compiled)[1] == 0
+    assert openvino.count_layers(session._body._compiled)[1] == 1
