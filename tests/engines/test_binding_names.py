@@ -46,6 +46,7 @@ FILES = {
 }
 ONLY_WITH_THE_FP16_FLAG = {
     "BuilderFlag.FP16",
+    "BuilderFlag.INT8",
     "BuilderFlag.OBEY_PRECISION_CONSTRAINTS",
     "BuilderFlag.PREFER_PRECISION_CONSTRAINTS",
     "NetworkDefinitionCreationFlag.EXPLICIT_BATCH",
