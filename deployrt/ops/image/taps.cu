@@ -10,16 +10,13 @@ struct Tap {
   float weight;  // Of `after`.
 };
 
-ANYWHERE Tap tap_at(double centre, int size) {
+// `step` is source pixels per resized pixel, and `size` the source's.
+ANYWHERE Tap tap_at(int position, double step, int size) {
+  double centre = (position + 0.5) * step - 0.5;
   if (centre <= 0) return {0, 0, 0.f};
   int before = (int)centre;
   if (before >= size - 1) return {size - 1, size - 1, 0.f};
   return {before, before + 1, (float)(centre - before)};
-}
-
-// `step` is source pixels per resized pixel, and `size` the source's.
-ANYWHERE Tap tap_at(int position, double step, int size) {
-  return tap_at((position + 0.5) * step - 0.5, size);
 }
 
 ANYWHERE float mix(float before, float after, float weight) {

@@ -6,11 +6,11 @@
 #include <new>
 #include <vector>
 
-#include "deployrt/ops/image/taps.cu"
-#include "deployrt/ops/labelmaps/axis.cu"
 #include "deployrt/ops/native.h"
 
 namespace {
+
+#include "deployrt/ops/labelmaps/axis.cu"
 
 struct Window {
   Axis rows, columns;

@@ -1,6 +1,5 @@
 // A label map of each image's own size, written straight to pinned memory. The grid is fixed, so
 // one recorded launch serves every size. LABEL_BYTES is 0 if the network gives scores.
-#include "../image/taps.cu"
 #include "axis.cu"
 
 struct Job {  // As in cuda.py.

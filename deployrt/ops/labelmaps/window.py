@@ -28,9 +28,9 @@ class Axis(NamedTuple):
 
     def taps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each pixel, the cells before and after its centre, and the weight of the latter."""
-        centres = (np.arange(self.size) + 0.5) * self.step - 0.5 + (self.origin - self.first)
-        weights, whole = np.modf(centres.clip(0, self.last - self.first))
-        before = whole.astype(np.intp) + self.first
+        centres = (np.arange(self.size) + 0.5) * self.step - 0.5 + self.origin
+        weights, whole = np.modf(centres.clip(self.first, self.last))
+        before = whole.astype(np.intp)
         return before, np.minimum(before + 1, self.last), weights.astype(np.float32)
 
     def nearest(self) -> np.ndarray:

@@ -1,5 +1,11 @@
 """The families for keypoints."""
 
 from deployrt.vision.family import Family
+from deployrt.vision.keypointdetection import pipeline, tinypose
 
-FAMILIES: tuple[Family, ...] = ()
+FAMILIES = (
+    Family("PPTinyPose", tinypose.PPTinyPose, tinypose.recognise, tinypose.describe),
+    Family(
+        "PPTinyPosePipeline", pipeline.PPTinyPosePipeline, pipeline.recognise, pipeline.describe
+    ),
+)

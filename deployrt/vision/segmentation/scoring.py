@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,6 +43,12 @@ class OverlapScorer:
 
     def images(self, folder: Path) -> list[Path]:
         return find_images(folder, self._maps)
+
+    def only(self, places: Sequence[int]) -> OverlapScorer:
+        twin = copy.copy(self)
+        twin._maps = [self._maps[place] for place in places]
+        twin._counts, twin._added = np.zeros_like(self._counts), 0
+        return twin
 
     def add(self, result: SegmentationResult, size: Size) -> None:
         path = self._maps[self._added][1]

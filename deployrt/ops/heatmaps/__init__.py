@@ -1,0 +1,1 @@
+"""From heat maps to the positions of joints."""

@@ -1,0 +1,2 @@
+from deployrt.vision.keypointdetection.pipeline import PPTinyPosePipeline as PPTinyPosePipeline
+from deployrt.vision.keypointdetection.tinypose import PPTinyPose as PPTinyPose
