@@ -11,8 +11,6 @@ from deployrt.ops.image.cuda import SOURCE
 from deployrt.ops.image.preprocessing import Preprocessing
 
 SIZES = [(333, 517), (48, 64), (48, 100), (20, 31), (1, 1), (3, 2500)]
-# Other builds round a warp's positions to float32, or to 1/32 of a pixel.
-WARPS_IN_DOUBLES = int(cv2.__version__.split(".")[0]) >= 5 and cv2.ipp.useIPP()
 
 
 @pytest.fixture(params=["emulated", *REAL_DRIVERS])
@@ -37,6 +35,8 @@ def errors(request):
         [s.ResizeImage(short=8, filter="cubic", pillow=True), s.CenterCrop(7)],
         [s.ShortestEdgeResize(40, 70)],
         [s.WarpAffine(keep_res=True)],
+        [s.WarpAffine(False, 31, 48, 64)],
+        [s.TopDownAffine((64, 48))],
         [s.SquareResize(48)],
         [s.SwapColours(), s.ResizeToFit((48, 64)), s.Pad((48, 64), (1, 2, 3))],
     ],
@@ -50,14 +50,6 @@ def test_exact_samplers(errors, steps):
 def test_floats(errors, interp):
     steps = s.ToFloat(), s.Resize((48, 64), interp=interp), s.PadStride(32)
     assert max(error.max() for error in errors(*steps)) < 0.05
-
-
-@pytest.mark.skipif(not WARPS_IN_DOUBLES, reason="this OpenCV warps less exactly")
-@pytest.mark.parametrize("step", [s.TopDownAffine((64, 48)), s.WarpAffine(False, 31, 48, 64)])
-def test_a_warp_differs_only_where_it_rounds_a_half(errors, step):
-    for error in errors(step):
-        assert error.max() <= 1
-        assert error.mean() < 0.001
 
 
 @pytest.mark.parametrize("sampler", [1, 2, 3])

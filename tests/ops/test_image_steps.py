@@ -151,7 +151,8 @@ def test_warp_affine_centres_a_bgr_image():
     centre_top_left = np.float32([[80, 50.5], [80, -29.5], [0, 50.5]])
     matrix = cv2.getAffineTransform(centre_top_left, np.float32([[32, 24], [32, -8], [0, 24]]))
     step = WarpAffine(input_h=48, input_w=64)
-    np.testing.assert_array_equal(run(step), cv2.warpAffine(BGR, matrix, (64, 48)))
+    exact = cv2.warpAffine(BGR.astype(np.float32), matrix, (64, 48))
+    np.testing.assert_array_equal(run(step), np.floor(exact + 0.5))  # Halves go up, in OpenCV 4.
     geometry = Preprocessing((step,)).geometry(101, 160)
     assert (geometry.im_shape, geometry.scale_factor) == ((101, 160), (1, 1))
 

@@ -25,7 +25,8 @@ FOUND = PLACES - 2  # A cell of 2 x 2 inputs, each of 4 pixels, is mapped back b
 def both(tmp_path_factory):
     folder = tmp_path_factory.mktemp("people")
     tiny_poser(folder / "pose", joints=17)
-    tiny_detector(folder / "detector.onnx")
+    (folder / "detector").mkdir()
+    tiny_detector(folder / "detector/model.onnx")
     return folder
 
 

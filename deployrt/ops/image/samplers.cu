@@ -12,26 +12,22 @@ __device__ inline void sample_floats(const Frame& frame, int y, int x, float* bg
   for (int c = 0; c < 3; ++c) bgr[c] = mix(rows[0][c], rows[1][c], down.weight);
 }
 
-// OpenCV's warpAffine, as its x86 wheels round it. Beyond the image it is black.
+// As in warps.py: positions in 1/32 of a pixel, and black beyond the image.
 __device__ inline void sample_warp(const Frame& frame, int y, int x, float* bgr) {
-  double source_y = y * frame.step_y + frame.origin_y, source_x = x * frame.step_x + frame.origin_x;
-  double top = floor(source_y), left = floor(source_x);
-  float down = (float)(source_y - top), across = (float)(source_x - left), rows[2][3];
+  long long down = (llrint((y * frame.step_y + frame.origin_y) * 1024) + 16) >> 5;
+  long long across = (llrint(x * frame.step_x * 1024) + llrint(frame.origin_x * 1024) + 16) >> 5;
+  float sums[3] = {512, 512, 512};  // They stay whole, and so exact.
   for (int i = 0; i < 2; ++i) {
-    float taps[2][3] = {{0, 0, 0}, {0, 0, 0}};
     for (int j = 0; j < 2; ++j) {
-      int row = (int)top + i, column = (int)left + j;
-      if (row >= 0 && row < frame.height && column >= 0 && column < frame.width) {
-        read_pixel(frame, row, column, taps[j]);
-      }
-    }
-    for (int c = 0; c < 3; ++c) {
-      rows[i][c] = fmaf(across, taps[1][c] - taps[0][c], taps[0][c]);
+      long long row = (down >> 5) + i, column = (across >> 5) + j;
+      if (row < 0 || row >= frame.height || column < 0 || column >= frame.width) continue;
+      int weight = (i ? down & 31 : 32 - (down & 31)) * (j ? across & 31 : 32 - (across & 31));
+      float tap[3];
+      read_pixel(frame, (int)row, (int)column, tap);
+      for (int c = 0; c < 3; ++c) sums[c] += tap[c] * weight;
     }
   }
-  for (int c = 0; c < 3; ++c) {
-    bgr[c] = rintf(fmaf(down, rows[1][c] - rows[0][c], rows[0][c]));
-  }
+  for (int c = 0; c < 3; ++c) bgr[c] = floorf(sums[c] / 1024);
 }
 
 // Pillow widens its filter as it shrinks, and rounds to 8 bits after each axis, the width first.

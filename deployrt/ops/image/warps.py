@@ -1,4 +1,8 @@
-"""Steps that zoom about a point and sample bilinearly, with black beyond the image's edge."""
+"""Steps that zoom about a point and sample bilinearly, with black beyond the image's edge.
+
+Their pixels are those of warpAffine up to OpenCV 4.11, which Paddle's models were trained on. Later
+versions no longer round the positions, and that moves joints.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +12,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from deployrt.errors import InputError
 from deployrt.ops.image import values
 from deployrt.ops.image.base import Bounds, Resizing, stretched
 from deployrt.ops.image.plan import Geometry, Interpolation, Size
+
+_MAX_SIDE = 2**15 - 2  # Positions are int16.
 
 
 class View(NamedTuple):
@@ -33,6 +40,10 @@ class Warping(Resizing):
 
     def fit(self, height: int, width: int) -> Geometry:
         canvas, (y, x), zoom = self.view(height, width)
+        if max(height, width, *canvas) > _MAX_SIDE:
+            raise InputError(
+                f"A {height} x {width} image is past {_MAX_SIDE:,} a side, the limit of a warp"
+            )
         return stretched((height, width), canvas)._replace(
             step=(1 / zoom, 1 / zoom),
             origin=(y - canvas[0] / 2 / zoom, x - canvas[1] / 2 / zoom),
@@ -43,9 +54,18 @@ class Warping(Resizing):
         return geometry._replace(im_shape=before.im_shape, scale_factor=before.scale_factor)
 
     def resize(self, image: np.ndarray) -> np.ndarray:
-        (height, width), (y, x), zoom = self.view(*image.shape[:2])
-        matrix = np.array([[zoom, 0, width / 2 - zoom * x], [0, zoom, height / 2 - zoom * y]])
-        return cv2.warpAffine(image, matrix, (width, height), flags=cv2.INTER_LINEAR)
+        geometry = self.fit(*image.shape[:2])
+        (height, width), (step, _), (top, left) = geometry.canvas, geometry.step, geometry.origin
+        # In 1/1024 of a pixel, and then in 1/32.
+        rows = (np.rint((np.arange(height) * step + top) * 1024).astype(int) + 16) >> 5
+        columns = (
+            np.rint(np.arange(width) * step * 1024).astype(int) + round(left * 1024) + 16
+        ) >> 5
+        whole = np.empty((height, width, 2), np.int16)
+        whole[..., 0] = (columns >> 5).clip(-2, _MAX_SIDE)
+        whole[..., 1] = (rows[:, None] >> 5).clip(-2, _MAX_SIDE)
+        parts = (rows[:, None] % 32 * 32).astype(np.uint16) + (columns % 32).astype(np.uint16)
+        return cv2.remap(image, whole, parts, cv2.INTER_LINEAR)
 
 
 @dataclass(frozen=True)
