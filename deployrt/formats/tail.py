@@ -21,6 +21,7 @@ class Tail:
     axis: int = 0
     parts: tuple[str, ...] = ()
     swapped: bool = False
+    scores: int = 0  # If a Sigmoid makes the second of three parts: its size, where that is known.
     choices: int = 0  # How many values an ArgMax among the steps chooses from, if that is known.
 
     def has(self, *operators: str) -> bool:

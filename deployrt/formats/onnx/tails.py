@@ -24,7 +24,7 @@ def read_tails(model: ir.Model) -> Tails:
     for output in model.graph.outputs[:_MOST_OUTPUTS]:
         nodes = list(_last_nodes(output, live))
         by_output[str(output.name)] = replace(
-            _last_join(output),
+            _last_join(model, output),
             steps=tuple(sorted({node.op_type for node in nodes})),
             boxes=_box_form(output, live),
             choices=_count_choices(model, nodes),
@@ -85,7 +85,7 @@ def _box_form(output: ir.Value, live: set[ir.Value]) -> BoxForm:
     return ""
 
 
-def _last_join(output: ir.Value) -> Tail:
+def _last_join(model: ir.Model, output: ir.Value) -> Tail:
     node, swapped = output.producer(), False
     while node is not None and (is_op(node, *_KEEP_PLACES) or _swaps_axes(node)):
         swapped ^= _swaps_axes(node)
@@ -94,15 +94,20 @@ def _last_join(output: ir.Value) -> Tail:
     if not axis:
         return Tail(swapped=swapped)
     parts: list[str] = []
-    waiting = [node]
+    waiting, scores = [node], None
     while waiting and len(parts) < _MOST_PARTS:
         node = _behind(waiting.pop(), _KEEP_PLACES)
         if node is not None and _join_axis(node) == axis:
             waiting += map(producer_of, reversed(node.inputs))
         else:
+            scores = node if len(parts) == 1 else scores
             node = _behind(node, _MOVE)
             parts.append("Constant" if node is None else node.op_type)
-    return Tail(axis=3 - axis if swapped else axis, parts=tuple(parts), swapped=swapped)
+    tail = Tail(axis=3 - axis if swapped else axis, parts=tuple(parts), swapped=swapped)
+    if scores is None or len(parts) != 3 or parts[1] != "Sigmoid":
+        return tail
+    shape = infer_shapes(model).get(scores.outputs[0].name, ())
+    return replace(tail, scores=max(shape[axis], 0) if len(shape) == 3 else 0)
 
 
 def _swaps_axes(node: ir.Node) -> bool:

@@ -20,7 +20,12 @@ from deployrt.vision.detection.paddledet import PaddleDetectionModel as PaddleDe
 from deployrt.vision.detection.paddledet import PicoDet as PicoDet
 from deployrt.vision.detection.paddledet import YOLOv3 as YOLOv3
 from deployrt.vision.detection.rfdetr import RFDETR as RFDETR
+from deployrt.vision.detection.rfdetr_seg import RFDETRSeg as RFDETRSeg
 from deployrt.vision.detection.rtdetr import RTDETR as RTDETR
 from deployrt.vision.detection.yolo import YOLOv5 as YOLOv5
 from deployrt.vision.detection.yolo import YOLOv8 as YOLOv8
+from deployrt.vision.detection.yolo_tasks import YOLOv5Seg as YOLOv5Seg
+from deployrt.vision.detection.yolo_tasks import YOLOv8OBB as YOLOv8OBB
+from deployrt.vision.detection.yolo_tasks import YOLOv8Pose as YOLOv8Pose
+from deployrt.vision.detection.yolo_tasks import YOLOv8Seg as YOLOv8Seg
 from deployrt.vision.detection.yolox import YOLOX as YOLOX

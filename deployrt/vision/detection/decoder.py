@@ -195,9 +195,14 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
                 "matrix NMS has none" if nms.method == "matrix" else "deployrt runs no NMS for it"
             )
             warn_once(f"nms_iou_threshold has no effect on {name}: {reason}")
-        if self.is_final and conf is not None and conf < nms.score_threshold:
+        if conf is not None and conf < nms.score_threshold and self._has_own_threshold(spec):
             warn_once(f"{name} applies its own score threshold, which conf_threshold cannot lower")
         return _with_thresholds(nms, conf, iou)
+
+    def _has_own_threshold(self, spec: ModelSpec) -> bool:
+        if self.layout == "padded_rows":  # Most hold the best rows, whatever their scores.
+            return HOLDS_NMS in spec.store.info.metadata
+        return self.is_final
 
     def describe(self, settings: NmsSettings) -> dict[str, Any]:
         return {

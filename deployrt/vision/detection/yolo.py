@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, ClassVar, TypeVar
+from typing import Any
 
+from deployrt.compat.inner.attributes import option_among
 from deployrt.configs.labels import COCO_LABELS, Labels, given_labels
 from deployrt.errors import ModelError, OptionError
 from deployrt.formats.open import File
@@ -21,15 +22,12 @@ from deployrt.option import ModelFormat, RuntimeOption
 from deployrt.tensors import TensorSpec
 from deployrt.vision.clues import Clues, Evidence, Rank
 from deployrt.vision.detection.decoder import BoxDecoder
-from deployrt.vision.detection.model import Detector
 from deployrt.vision.detection.yolo_head import read_head
 from deployrt.vision.detection.yolo_metadata import YoloMetadata, parse_metadata, read_metadata
 from deployrt.vision.detection.yolo_table import YoloHead
-from deployrt.vision.detection.yolo_veto import check_values
+from deployrt.vision.detection.yolo_veto import CheckedYolo
 from deployrt.vision.pipeline.spec import ModelSpec
 from deployrt.vision.sidecar import exported_spec
-
-Y = TypeVar("Y", bound="_Yolo")
 
 _DEFAULT_SIZE = (640, 640)
 _DEFAULT_STRIDE = 32
@@ -86,17 +84,28 @@ def describe(
     elif activation is not None or anchors is not None:
         raise OptionError(f"activation= and anchors= are for .wts files; {name} has its own")
     else:
-        store, metadata = _rewired(clues, head, option), clues.ask(read_metadata)
+        store, metadata = rewired(clues, head, option), clues.ask(read_metadata)
 
-    info = store.info
-    outputs = head.outputs or tuple(output.name for output in info.outputs)
+    outputs = head.outputs or tuple(output.name for output in store.info.outputs)
     decoder = BoxDecoder(head.layout, outputs, space="network", clip=True)
-    names = _class_names(head, metadata, labels, num_classes, name)
-    stride = metadata.stride or _DEFAULT_STRIDE
+    names = class_names(head, metadata, labels, num_classes, name)
+    family = family or _family_of(head, clues)
+    return letterboxed_spec(family, store, decoder, metadata, size, names)
+
+
+def letterboxed_spec(
+    family: str,
+    store: ModelStore,
+    decoder: BoxDecoder,
+    metadata: YoloMetadata,
+    size: tuple[int, int] | None,
+    names: tuple[str, ...],
+) -> ModelSpec:
+    info, name, stride = store.info, store.source.name, metadata.stride or _DEFAULT_STRIDE
     letterbox = Letterbox(_input_size(info.inputs[0], metadata, size, name), stride=stride)
     nms = NmsSettings("none", keep_top_k=-1) if decoder.is_final else NmsSettings()
     return ModelSpec(
-        family or _family_of(head, clues),
+        family,
         store,
         Preprocessing((letterbox, NormalizeImage(), Permute())),
         decoder,
@@ -121,7 +130,7 @@ def yolo_spec(
     return describe(family, clues, option, **clues.keywords)
 
 
-def _rewired(clues: Clues, head: YoloHead, option: RuntimeOption | None) -> ModelStore:
+def rewired(clues: Clues, head: YoloHead, option: RuntimeOption | None) -> ModelStore:
     rewiring = replace(head.rewiring, grey=clues.inputs[0].shape[1] == 1)
     if rewiring == Rewiring():
         return clues.store
@@ -134,7 +143,7 @@ def _rewired(clues: Clues, head: YoloHead, option: RuntimeOption | None) -> Mode
     return ModelStore(RewiredSource(clues.source, rewiring), option)
 
 
-def _class_names(
+def class_names(
     head: YoloHead,
     metadata: YoloMetadata,
     labels: Labels | None,
@@ -148,7 +157,7 @@ def _class_names(
         if classes and claimed and claimed != classes:
             raise ModelError(
                 f"{name}: its output has a class count of {classes}, but {origin} gives "
-                f"{claimed}. Keypoints, masks and angles are not supported."
+                f"{claimed}. Keypoints, masks and angles are read as Ultralytics exports them only."
             )
     if not names and classes == len(COCO_LABELS):
         warn_once(f"{name} has 80 unnamed classes: assuming COCO's. Pass labels= to name them.")
@@ -181,9 +190,7 @@ def _input_size(
     return height, width
 
 
-class _Yolo(Detector):
-    _family: ClassVar[str]
-
+class _Yolo(CheckedYolo):
     def __init__(
         self,
         model_file: File,
@@ -205,10 +212,7 @@ class _Yolo(Detector):
         ``layout`` says how to read an output whose file leaves that open. ``activation`` and
         ``anchors`` replace the defaults for a .wts file.
         """
-        if isinstance(params_file, RuntimeOption):
-            if runtime_option is not None:
-                raise OptionError("Two runtime options were given. Pass one.")
-            runtime_option, params_file = params_file, None
+        runtime_option, params_file = option_among(params_file, runtime_option)
         spec = yolo_spec(
             model_file,
             runtime_option,
@@ -223,20 +227,6 @@ class _Yolo(Detector):
             anchors=anchors,
         )
         super().__init__(spec, runtime_option)
-        self._check_values()
-
-    @classmethod
-    def from_spec(cls: type[Y], spec: ModelSpec, option: RuntimeOption | None = None) -> Y:
-        model = super().from_spec(spec, option)
-        model._check_values()
-        return model
-
-    def _check_values(self) -> None:
-        try:
-            check_values(self.spec, self.runtime)
-        except BaseException:
-            self.close()
-            raise
 
 
 class YOLOv5(_Yolo):

@@ -12,8 +12,10 @@ from deployrt.vision.clues import Clues, Evidence, Rank, listed
 from deployrt.vision.detection.paddledet_heads import has_paddle_inputs
 from deployrt.vision.detection.yolo_metadata import read_metadata
 from deployrt.vision.detection.yolo_table import LAYOUTS, Table, YoloHead, not_a_detector
+from deployrt.vision.detection.yolo_task_head import TASKS
 from deployrt.vision.refusals import BARE_NETWORK, refuse_known
 
+_OTHER_TASKS = {**TASKS, "semantic": "a semantic segmentation model"}
 PADDLE_ADVICE = "Load it with PPYOLOE, PPYOLO, YOLOv3 or PicoDet, or let deployrt.load() choose."
 
 
@@ -27,7 +29,9 @@ def read_head(clues: Clues, family: str | None = None) -> YoloHead:
     if has_paddle_inputs(clues, by_config=family is None):
         raise ModelError(f"{clues.name} is a PaddleDetection export. {PADDLE_ADVICE}")
     refuse_known(clues)
-    _check_image(clues)
+    if (task := clues.ask(read_metadata).task) in _OTHER_TASKS:
+        raise not_a_detector(clues, _OTHER_TASKS[task])
+    check_image(clues)
     layout = clues.keywords.get("layout")
     if layout not in (None, *LAYOUTS):
         raise OptionError(f"layout must be one of {', '.join(LAYOUTS)}, not {layout!r:.60}")
@@ -35,7 +39,7 @@ def read_head(clues: Clues, family: str | None = None) -> YoloHead:
     # Older YOLOv5 exports also return each level before decoding.
     outputs = [output for output in clues.outputs if len(output.shape) != 5]
     if [len(output.shape) for output in outputs] == [3] and outputs[0].dtype.startswith("float"):
-        return Table(clues, outputs[0], _class_count(clues), family).read(layout)
+        return Table(clues, outputs[0], class_count(clues), family).read(layout)
     head = _result_of_nms(clues, outputs)
     if head is None:
         raise _other_network(clues, outputs)
@@ -44,7 +48,7 @@ def read_head(clues: Clues, family: str | None = None) -> YoloHead:
     return head
 
 
-def _check_image(clues: Clues) -> None:
+def check_image(clues: Clues) -> None:
     image = clues.inputs[0] if len(clues.inputs) == 1 else None
     if (
         image is None
@@ -58,7 +62,7 @@ def _check_image(clues: Clues) -> None:
         )
 
 
-def _class_count(clues: Clues) -> int | None:
+def class_count(clues: Clues) -> int | None:
     labels = clues.keywords.get("labels")
     names = clues.ask(read_metadata).names if labels is None else given_labels(labels)
     return as_class_count(clues.keywords.get("num_classes")) or len(names) or None

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 from deployrt.configs.textfiles import read_yaml
@@ -15,7 +17,7 @@ from deployrt.log import warn_once
 from deployrt.vision.clues import Clues
 
 MAX_VALUE_CHARACTERS = 1 << 20  # The names of about 40,000 classes.
-_YAML_KEYS = ("task", "names", "stride", "head", "description")
+_YAML_KEYS = ("task", "names", "stride", "head", "description", "kpt_shape", "end2end")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class YoloMetadata:
     stride: int | None
     has_final_rows: bool
     is_transformer: bool
+    point_shape: tuple[int, int] | None  # The number of keypoints, and of each one's values.
 
 
 def read_metadata(clues: Clues) -> YoloMetadata:
@@ -49,10 +52,11 @@ def parse_metadata(entries: Mapping[str, str], model_name: str) -> YoloMetadata:
     names = _names(_literal(entries.get("names")))
     if "names" in entries and not names:
         warn_once(f"{model_name}: its class names cannot be read. Pass them as labels=.")
-    try:
+    size = point_shape = None
+    with suppress(OptionError):
         size = as_size(_literal(entries.get("imgsz")))
-    except OptionError:
-        size = None
+    with suppress(OptionError):
+        point_shape = as_point_shape(_literal(entries.get("kpt_shape")))
     stride, arguments = _literal(entries.get("stride")), _literal(entries.get("args"))
     exported_with_nms = isinstance(arguments, dict) and arguments.get("nms") is True
     # The description goes on to name the training data, which may be called anything.
@@ -64,7 +68,17 @@ def parse_metadata(entries: Mapping[str, str], model_name: str) -> YoloMetadata:
         stride if isinstance(stride, int) and stride > 0 else None,
         exported_with_nms or "True" in (entries.get("end2end"), entries.get(HOLDS_NMS)),
         "rtdetr" in kind.lower().replace("-", ""),
+        point_shape,
     )
+
+
+def as_point_shape(value: Any) -> tuple[int, int] | None:
+    match value:
+        case None:
+            return None
+        case (Integral() as points, 2 | 3 as values) if int(points) > 0:
+            return int(points), int(values)
+    raise OptionError(f"kpt_shape must be a number of points and then 2 or 3, not {value!r:.60}")
 
 
 def _literal(text: str | None) -> Any:

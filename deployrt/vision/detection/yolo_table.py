@@ -27,7 +27,7 @@ _STRIDE_SETS = [
     for finest in (2, 3, 4)
     for coarsest in range(max(finest + 1, 4), 8)
 ]
-_MOST_FINAL_ROWS = 1000
+MOST_FINAL_ROWS = 1000
 
 Choice = tuple[str, Evidence]  # One of LAYOUTS, and why.
 
@@ -42,10 +42,20 @@ class YoloHead:
     rewiring: Rewiring = field(default_factory=Rewiring)
 
 
+def cell_counts(height: int, width: int) -> set[int]:
+    """The numbers of cells that the usual sets of strides give, if the size is fixed."""
+    return {
+        sum(-(-height // stride) * -(-width // stride) for stride in strides)
+        for strides in _STRIDE_SETS
+        if min(height, width) >= 0
+    }
+
+
 def not_a_detector(clues: Clues, what: str) -> ModelError:
     return ModelError(
         f"{clues.name} is {what}: it returns {listed(clues.outputs)}. "
-        f"YOLOv5 and YOLOv8 run detection models only. {BARE_NETWORK}"
+        "YOLOv5 and YOLOv8 run detectors of plain boxes only. deployrt.load() chooses the class "
+        f"for any other model that it knows. Failing that, {BARE_NETWORK}"
     )
 
 
@@ -58,12 +68,7 @@ class Table:
         _, self._first, self._last = output.shape
         height, width = clues.inputs[0].shape[2:]
         self._is_static = min(height, width, self._first, self._last) >= 0
-        # The numbers of cells that the usual sets of strides give.
-        self._cells = {
-            sum(-(-height // stride) * -(-width // stride) for stride in strides)
-            for strides in _STRIDE_SETS
-            if self._is_static
-        }
+        self._cells = cell_counts(height, width) if self._is_static else set()
 
     def read(self, layout: str | None) -> YoloHead:
         self._refuse_other_heads()
@@ -116,8 +121,8 @@ class Table:
 
     def _yolox(self, how: str) -> ModelError:
         return ModelError(
-            f"{self._clues.name} has the head of YOLOX: one row for each cell, {how}. deployrt "
-            f"lacks YOLOX's decoding, and its input of BGR from 0 to 255. {BARE_NETWORK}"
+            f"{self._clues.name} has the head of YOLOX: one row for each cell, {how}. Load it "
+            "with YOLOX, or let deployrt.load() choose."
         )
 
     def _by_metadata(self) -> Choice | None:
@@ -160,7 +165,7 @@ class Table:
     def _by_cells(self) -> str | None:
         first, last, cells = self._first, self._last, self._cells
         fits_v8 = last in cells and first > 4
-        may_be_final = last == 6 and first <= _MOST_FINAL_ROWS
+        may_be_final = last == 6 and first <= MOST_FINAL_ROWS
         if may_be_final and not fits_v8 and self._metadata.task == "detect" and self._classes != 2:
             return "final_rows"  # Ultralytics' later exporters never give YOLOv5's layout.
         # Other than three anchors to a cell is rare, so any other reading comes first.
@@ -178,7 +183,7 @@ class Table:
         return None
 
     def _by_count(self) -> Choice | None:
-        if not self._classes or (self._may_be_rows() and self._first <= _MOST_FINAL_ROWS):
+        if not self._classes or (self._may_be_rows() and self._first <= MOST_FINAL_ROWS):
             return None
         layout = {
             self._last - 4: "yolov8_transposed",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar, TypeVar
+
 import numpy as np
 
 from deployrt.errors import ModelError
@@ -9,13 +11,38 @@ from deployrt.hub.sample import sample_photo
 from deployrt.media.images import to_bgr
 from deployrt.ops.nms.candidates import view_candidates
 from deployrt.ops.thresholds import HIGHEST_SCORE
+from deployrt.option import RuntimeOption
 from deployrt.runtime.core import Runtime
 from deployrt.vision.detection.decoder import BoxDecoder
 from deployrt.vision.detection.layouts import final_rows
+from deployrt.vision.detection.model import Detector
 from deployrt.vision.pipeline.spec import ModelSpec
+
+Y = TypeVar("Y", bound="CheckedYolo")
 
 _LARGEST_FRACTION = 2
 _SMALLEST_CANVAS = 32
+
+
+class CheckedYolo(Detector):
+    _family: ClassVar[str]
+
+    def __init__(self, spec: ModelSpec, option: RuntimeOption | None) -> None:
+        super().__init__(spec, option)
+        self._check_values()
+
+    @classmethod
+    def from_spec(cls: type[Y], spec: ModelSpec, option: RuntimeOption | None = None) -> Y:
+        model = super().from_spec(spec, option)
+        model._check_values()
+        return model
+
+    def _check_values(self) -> None:
+        try:
+            check_values(self.spec, self.runtime)
+        except BaseException:
+            self.close()
+            raise
 
 
 def check_values(spec: ModelSpec, runtime: Runtime) -> None:
@@ -31,9 +58,10 @@ def check_values(spec: ModelSpec, runtime: Runtime) -> None:
                 if store.source.format == "engine"
                 else "Export it again with its framework's own exporter and settings"
             )
+            keyword = "its keywords" if spec.decoder.extras else "layout="
             raise ModelError(
                 f"{store.source.name} is not the {spec.family} detector that it seems to be: on a "
-                f"photo {fault}. {cure}, or name the right one with layout=."
+                f"photo {fault}. {cure}, or name the right one with {keyword}."
             )
         return True
 
