@@ -24,6 +24,12 @@ from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option import RuntimeOption
 from deployrt.vision.clues import Clues
 from deployrt.vision.detection.decoder import BoxDecoder
+from deployrt.vision.detection.instances import (
+    AngleDecoder,
+    MaskDecoder,
+    PolygonDecoder,
+    PoseDecoder,
+)
 from deployrt.vision.pipeline.decoder import Decoder
 from deployrt.vision.pipeline.spec import ModelSpec
 
@@ -33,7 +39,13 @@ FORMAT = "deployrt-export"
 VERSION = 1
 
 # By the sidecar's "decoder" key: a decoder's class, and that of its settings.
-DECODERS: dict[str, tuple[type[Decoder[Any, Any]], type]] = {"boxes": (BoxDecoder, NmsSettings)}
+DECODERS: dict[str, tuple[type[Decoder[Any, Any]], type]] = {
+    "boxes": (BoxDecoder, NmsSettings),
+    "masks": (MaskDecoder, NmsSettings),
+    "keypoints": (PoseDecoder, NmsSettings),
+    "angles": (AngleDecoder, NmsSettings),
+    "polygons": (PolygonDecoder, NmsSettings),
+}
 _UNNAMED_DECODER = "boxes"
 
 _CURE = "Export the model again."
@@ -60,7 +72,7 @@ def sidecar_bytes(
         "preprocessing": spec.preprocessing.to_json(),
         **({} if decoder == _UNNAMED_DECODER else {"decoder": decoder}),
         "head": asdict(spec.decoder),
-        spec.decoder.stage: spec.settings.to_json(),
+        spec.decoder.stage: getattr(type(spec.settings), "to_json", asdict)(spec.settings),
         "labels": spec.labels,
     }
     # Plain ASCII, which an old Python reads in any locale. NumPy numbers become Python's.
@@ -144,5 +156,5 @@ def _check_outputs(decoder: Decoder[Any, Any]) -> None:
             "counted": [4],
             "levels": [2 * len(decoder.strides)],
         }
-        if count not in counts.get(decoder.layout, [1]):
+        if count - isinstance(decoder, MaskDecoder) not in counts.get(decoder.layout, [1]):
             raise ValueError(f"the layout {decoder.layout} cannot have {count} outputs")

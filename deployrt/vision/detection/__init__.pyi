@@ -24,6 +24,10 @@ from deployrt.vision.detection.rfdetr_seg import RFDETRSeg as RFDETRSeg
 from deployrt.vision.detection.rtdetr import RTDETR as RTDETR
 from deployrt.vision.detection.yolo import YOLOv5 as YOLOv5
 from deployrt.vision.detection.yolo import YOLOv8 as YOLOv8
+from deployrt.vision.detection.yolo_processors import (
+    YOLOv5SegPostprocessor as YOLOv5SegPostprocessor,
+)
+from deployrt.vision.detection.yolo_processors import YOLOv5SegPreprocessor as YOLOv5SegPreprocessor
 from deployrt.vision.detection.yolo_tasks import YOLOv5Seg as YOLOv5Seg
 from deployrt.vision.detection.yolo_tasks import YOLOv8OBB as YOLOv8OBB
 from deployrt.vision.detection.yolo_tasks import YOLOv8Pose as YOLOv8Pose

@@ -102,6 +102,8 @@ class TaskTable:
         names = tuple(one.name for one in (self._table, self._planes) if one)
         if extras <= 0:
             raise self._unreadable("the number of its prototypes is not fixed")
+        if self._tail.parts[1:] == ("Sigmoid",) and _joins_fields(self._tail):
+            raise self._unreadable("its graph gives only boxes and scores")
         has_corners = self._is_final and self._task != "obb"
         if self._tail.boxes not in ("", "corners" if has_corners else "centres"):
             raise self._unreadable(f"its graph does not compute such boxes ({self._tail.boxes})")

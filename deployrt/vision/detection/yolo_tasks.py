@@ -18,6 +18,7 @@ from deployrt.vision.detection import yolo
 from deployrt.vision.detection.instances import AngleDecoder, MaskDecoder, PoseDecoder
 from deployrt.vision.detection.yolo_head import check_image, class_count
 from deployrt.vision.detection.yolo_metadata import as_point_shape, read_metadata
+from deployrt.vision.detection.yolo_processors import YOLOv5SegPostprocessor, YOLOv5SegPreprocessor
 from deployrt.vision.detection.yolo_task_head import TASKS, TaskTable, find_task
 from deployrt.vision.detection.yolo_veto import CheckedYolo
 from deployrt.vision.pipeline.spec import ModelSpec
@@ -110,6 +111,14 @@ class _YoloTask(CheckedYolo):
         kind = model_format if model_format == ModelFormat.PADDLE else ModelFormat.AUTOREC
         clues = Clues(model_file, option, keywords, params_file, kind)
         super().__init__(describe(self._family, clues, option, **clues.keywords), option)
+
+    @property
+    def preprocessor(self) -> Any:
+        return YOLOv5SegPreprocessor.of(self)
+
+    @property
+    def postprocessor(self) -> Any:
+        return YOLOv5SegPostprocessor.of(self)
 
 
 class YOLOv5Seg(_YoloTask):
