@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 from support.graphs import declared, parse
+from support.torch_heads import QUERIES, write_detr
 
 CLASSES, KEPT = 3, 20
 EXTRAS = {"segment": 4, "pose": 15, "obb": 1}
@@ -89,5 +90,20 @@ def write_task(path, task, ending="plain", batch=1, size=(64, 96), metadata=None
     used = {name: value for name, value in constants.items() if f", {name})" in nodes}
     model = parse(f"({declared('images', (batch, 3, *size))}) => ({outputs}) {{ {nodes} }}", **used)
     onnx.helper.set_model_props(model, metadata or {})
+    onnx.save(model, path)
+    return path
+
+
+def write_rfdetr_seg(path):
+    """Each query's mask is a filter of the image."""
+    model = onnx.load(write_detr(path, "rfdetr"))
+    filters = np.float32(np.random.default_rng(0).normal(size=(QUERIES, 3, 4, 4)))
+    filters -= filters.mean(axis=(1, 2, 3), keepdims=True)
+    graph = model.graph
+    graph.initializer.append(onnx.numpy_helper.from_array(filters, "to_masks"))
+    inputs = [graph.input[0].name, "to_masks"]
+    graph.node.append(onnx.helper.make_node("Conv", inputs, ["masks"], strides=[4, 4]))
+    sides = [one.dim_value // 4 for one in graph.input[0].type.tensor_type.shape.dim[2:]]
+    graph.output.append(onnx.helper.make_tensor_value_info("masks", 1, [1, QUERIES, *sides]))
     onnx.save(model, path)
     return path

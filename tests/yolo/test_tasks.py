@@ -9,11 +9,13 @@ import pytest
 from support.backends import REAL_GPU, options_or_skip
 from support.tiny_models import assert_same_detections, blotches, option_for, save_model
 from support.yolo_heads import write_yolo
-from support.yolo_tasks import write_task
+from support.yolo_tasks import write_rfdetr_seg, write_task
 
 import deployrt
 from deployrt.errors import ModelError, OptionError, UnsupportedModelError
 from deployrt.vision import detection
+from deployrt.vision.detection.yolo_processors import YOLOv5SegPostprocessor
+from deployrt.vision.detection.yolo_tasks import YOLOv5Seg
 from deployrt.vision.loader import load_spec
 
 FAMILIES = {"segment": "YOLOv8Seg", "pose": "YOLOv8Pose", "obb": "YOLOv8OBB"}
@@ -67,9 +69,9 @@ def test_the_gpu_gives_what_the_cpu_does(task, ending, backend, tmp_path, monkey
             gpu.batch_predict(IMAGES, 0.6), cpu.batch_predict(IMAGES, 0.6), strict=True
         ):
             assert_same(result, expected)
-        keywords = {"conf_threshold": 0.6, "nms_iou_threshold": 0.05, "agnostic_nms": True}
+        keywords = {"conf_threshold": 0.4, "nms_iou_threshold": 0.05, "agnostic_nms": True}
         across = cpu.predict(IMAGES[0], **keywords)
-        assert 0 < len(across) < len(cpu.predict(IMAGES[0], 0.6, 0.05))
+        assert 0 < len(across) < len(cpu.predict(IMAGES[0], 0.4, 0.05))
         assert_same(gpu.predict(IMAGES[0], **keywords), across)
         assert not len(gpu.predict(IMAGES[0], 1.0))
 
@@ -80,6 +82,16 @@ def test_final_rows_of_plain_boxes_keep_fused_preprocessing(backend, tmp_path, m
     with on_cpu(path) as cpu, deployrt.load(path, option) as gpu:
         assert gpu.pipeline.startswith("preprocessing on the GPU")
         assert_same_detections(gpu.predict(IMAGES[0]), cpu.predict(IMAGES[0]))
+
+
+@pytest.mark.parametrize("backend", ["fake-tensorrt", *REAL_GPU])
+def test_rfdetrs_masks_reach_beyond_their_boxes(backend, tmp_path, monkeypatch):
+    path, option = write_rfdetr_seg(tmp_path / "m.onnx"), options_or_skip(backend, monkeypatch)()
+    with on_cpu(path) as cpu, deployrt.load(path, option) as gpu:
+        expected = cpu.predict(IMAGES[0])
+        assert expected.instance_masks.full()[0].sum() > sum(expected.masks[0].data)
+        assert "masks on the GPU" in gpu.pipeline
+        assert_same(gpu.predict(IMAGES[0]), expected)
 
 
 def test_nms_across_classes_is_a_keyword_and_a_setting_but_no_export(tmp_path):
@@ -97,13 +109,13 @@ def test_nms_across_classes_is_a_keyword_and_a_setting_but_no_export(tmp_path):
 
 def test_fastdeploys_yolov5_seg(tmp_path):
     path = write_task(tmp_path / "m.onnx", "segment", "yolov5")
-    with detection.YOLOv5Seg(path, "", option_for("onnxruntime")) as model:
+    with YOLOv5Seg(path, "", option_for("onnxruntime")) as model:
         model.postprocessor.conf_threshold = 0.5
         result = model.predict(input_image=IMAGES[0])
         assert min(result.scores) > 0.5 and set(result.masks[0].data) == {0, 255}
         (tensor,), info = model.preprocessor.run(IMAGES[:1])
         outputs = model.runtime.infer({"images": np.asarray(tensor)})
-    alone = detection.YOLOv5SegPostprocessor()
+    alone = YOLOv5SegPostprocessor()
     alone.conf_threshold = 0.5
     assert_same(alone.run(outputs, info)[0], result)
 

@@ -61,7 +61,8 @@ def _transpose(model: ir.Model, output: ir.Value) -> None:
     turned.type, turned.shape = output.type, ir.Shape([output.shape[axis] for axis in (0, 2, 1)])
     name, output.name = output.name, fresh_name(model.graph, "turned/input")
     turned.name = name
-    replace_outputs(model, [turned])
+    prototypes = [other for other in model.graph.outputs if len(sizes(other) or ()) == 4]
+    replace_outputs(model, [turned, *prototypes])
 
 
 def _spread_rows(model: ir.Model, output: ir.Value, classes: int, centred: bool) -> None:

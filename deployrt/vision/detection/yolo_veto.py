@@ -65,7 +65,7 @@ def check_values(spec: ModelSpec, runtime: Runtime) -> None:
             )
         return True
 
-    store.remember(f"values fit {spec.decoder.layout} and {len(spec.labels)} names", bool, run)
+    store.remember(f"values fit {spec.decoder} and {len(spec.labels)} names", bool, run)
 
 
 def _find_fault(spec: ModelSpec, runtime: Runtime) -> str | None:
