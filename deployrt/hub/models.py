@@ -15,7 +15,13 @@ from deployrt.cache.unpacked import MODELS, UNPACKED, copies_in, hold_copy, seal
 from deployrt.errors import DownloadError, ModelError
 from deployrt.formats.source import check_model_file, content_digest
 from deployrt.hub.archive import innermost, move_in, unpacked
-from deployrt.hub.names import MIRROR_VARIABLE, NAMED_MODELS, NamedModel, find_named_model
+from deployrt.hub.names import (
+    MIRROR_VARIABLE,
+    NAMED_MODELS,
+    NamedModel,
+    find_named_model,
+    suggest_names,
+)
 from deployrt.hub.transfer import exclusive, fetched, partial_files
 from deployrt.log import logger, warn_once
 from deployrt.option import RuntimeOption
@@ -49,21 +55,21 @@ def download_model(
     """
     model = find_named_model(name)
     if model is None:
-        names = ", ".join(known.name for known in NAMED_MODELS)
-        raise DownloadError(f"No model is named {name!r}. The names are: {names}.")
+        raise DownloadError(f"No model is named {name!r}. {suggest_names(name)}")
     if format is not None and format.lower() != model.format:
         raise DownloadError(f"{model.name} comes in the {model.format} format, not {format}.")
     if version is not None:
         warn_once(f"Each named model has one version, so version={version!r} is ignored")
     if model.format == "safetensors":
         return str(_fetch_from_hub(model, path))
-    fetch_into = _fetch_onnx if model.format == "onnx" else _fetch_paddle
     try:
-        return str(fetch_into(model, models_folder() if path is None else Path(path)))
+        return str(_fetch(model, models_folder() if path is None else Path(path)))
     except DownloadError as error:
+        gather = ", unpack them into one folder," if model.parts else ""
         raise DownloadError(
-            f"{error} To go without this download, get {model.url} another way and pass the local "
-            f"folder or file as the model (--model or --model_dir), or set {MIRROR_VARIABLE}."
+            f"{error} To go without this download, get {' '.join(model.urls)} another way{gather} "
+            "and pass the local folder or file as the model (--model or --model_dir), or set "
+            f"{MIRROR_VARIABLE}."
         ) from error
 
 
@@ -104,7 +110,15 @@ def _fetch_from_hub(model: NamedModel, path: str | os.PathLike[str] | None) -> P
     return folder
 
 
-def _fetch_onnx(model: NamedModel, home: Path) -> Path:
+def _fetch(model: NamedModel, home: Path) -> Path:
+    if not model.parts:
+        return (_fetch_paddle if model.format == "paddle" else _fetch_file)(model, home)
+    for part in model.parts:
+        _fetch(part, home / model.name)
+    return home / model.name
+
+
+def _fetch_file(model: NamedModel, home: Path) -> Path:
     file = home / model.file_name
     if not file.is_file():
         with exclusive(file):
@@ -125,10 +139,10 @@ def _fetch_unless_web_page(url: str, file: Path) -> None:
 
 def _fetch_paddle(model: NamedModel, home: Path) -> Path:
     folder, archive = home / model.name, home / model.file_name
-    if _holds_paddle_model(folder):
+    if _holds(folder, model):
         return folder
     with exclusive(archive):
-        if _holds_paddle_model(folder):
+        if _holds(folder, model):
             return folder
         # An archive under its own name is the user's. Ours never gets that name.
         source = (
@@ -137,16 +151,17 @@ def _fetch_paddle(model: NamedModel, home: Path) -> Path:
             else fetched(model.url, archive, show_progress=True)
         )
         with source as file, unpacked(file, archive, name=archive) as content:
-            if not _holds_paddle_model(innermost(content)):
-                raise DownloadError(f"{archive} holds no PaddleDetection export.")
+            if not _holds(innermost(content), model):
+                raise DownloadError(f"{archive} holds no Paddle export.")
             move_in(innermost(content), folder)
-        if not _holds_paddle_model(folder):
+        if not _holds(folder, model):
             raise DownloadError(f"{folder} is in the way. Move it, or choose another path.")
     return folder
 
 
-def _holds_paddle_model(folder: Path) -> bool:
+def _holds(folder: Path, model: NamedModel) -> bool:
     def has(*patterns: str) -> bool:
         return any(any(folder.glob(pattern)) for pattern in patterns)
 
-    return has("infer_cfg.yml") and has("*.pdiparams") and has("*.pdmodel", "model.json")
+    is_described = model.category == "ocr" or has("*.yml", "*.yaml")
+    return is_described and has("*.pdiparams") and has("*.pdmodel", "model.json", "inference.json")

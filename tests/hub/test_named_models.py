@@ -118,4 +118,52 @@ def test_the_list_gives_the_official_addresses_unless_a_mirror_is_set(server, mo
     monkeypatch.delenv(MIRROR_VARIABLE)
     assert address() == f"https://bj.bcebos.com/paddlehub/fastdeploy/{NAME}.tgz"
     with pytest.raises(OptionError, match="detection"):
-        deployrt.get_model_list("ocr")
+        deployrt.get_model_list("matting")
+
+
+@pytest.mark.parametrize(
+    ("name", "config"),
+    [("PPLCNet_x1_0_infer", "inference_cls.yaml"), ("PP_HumanSegV1_Lite_infer", "deploy.yaml")],
+)
+def test_other_tasks_keep_the_spelling_of_their_address(server, tmp_path, name, config):
+    export = {config: b"cfg", "inference.pdmodel": b"graph", "inference.pdiparams": b"weights"}
+    server.files[f"{name}.tgz"] = tar_of({f"{name}/{file}": data for file, data in export.items()})
+    assert deployrt.download_model(name.lower(), tmp_path) == str(tmp_path / name)
+    assert tree(tmp_path / name) == export
+
+
+def test_an_ocr_pipeline_is_gathered_in_one_folder_and_resumed(server, tmp_path):
+    stages = ["en_PP-OCRv3_det_infer", "ch_ppocr_mobile_v2.0_cls_infer", "en_PP-OCRv3_rec_infer"]
+    expected = {"en_dict.txt": b"0\n1\n"}
+    for stage in stages:
+        files = {f"{stage}/inference.{kind}": stage.encode() for kind in ("pdmodel", "pdiparams")}
+        server.files[f"{stage}.tar"] = tar_of(files, "w")
+        expected |= files
+    with pytest.raises(DownloadError, match=r"en_dict\.txt.*_rec_infer\.tar.*one folder"):
+        deployrt.download_model("en_PP-OCRv3", tmp_path)
+    assert not (tmp_path / "en_PP-OCRv3" / stages[-1]).exists()
+
+    server.requests.clear()
+    server.files["en_dict.txt"] = expected["en_dict.txt"]
+    assert tree(Path(deployrt.download_model("en_PP-OCRv3", tmp_path))) == expected
+    assert [name for name, _ in server.requests] == ["en_dict.txt", f"{stages[-1]}.tar"]
+
+
+def test_every_task_has_names_and_none_is_there_twice(monkeypatch):
+    monkeypatch.delenv(MIRROR_VARIABLE, raising=False)
+    listed = deployrt.get_model_list()
+    assert set(listed) == {
+        "detection",
+        "classification",
+        "segmentation",
+        "keypointdetection",
+        "ocr",
+    }
+    models = [model for category in listed.values() for model in category]
+    urls = {model["name"].lower(): model["urls"] for model in models}
+    assert len(urls) == len(models)
+    assert urls["yolov7"] == ["https://bj.bcebos.com/paddlehub/fastdeploy/yolov7.onnx"]
+    assert urls["ch_pp-ocrv3"][:2] == [
+        "https://paddleocr.bj.bcebos.com/PP-OCRv3/chinese/ch_PP-OCRv3_det_infer.tar",
+        "https://paddleocr.bj.bcebos.com/dygraph_v2.0/ch/ch_ppocr_mobile_v2.0_cls_infer.tar",
+    ]
