@@ -5,12 +5,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 import numpy as np
 
 from deployrt.compat.inner.preprocessors import View
-from deployrt.errors import InputError, OptionError, UnsupportedModelError
+from deployrt.errors import InputError, OptionError
 from deployrt.log import say_ignored
 from deployrt.ops.image.steps import Letterbox
 from deployrt.ops.nms.candidates import CandidateLayout, Kept, view_candidates
@@ -32,6 +32,19 @@ class NMSOption:
     @property
     def nms_option(self) -> NMSOption:
         """FastDeploy keeps the fields one level down."""
+        return self
+
+
+@dataclasses.dataclass(slots=True)
+class NMSRotatedOption(NMSOption):
+    keep_top_k: int = -1
+    nms_threshold: float = 0.1
+    nms_top_k: int = 2000
+    normalized: bool = False
+    score_threshold: float = 0.1
+
+    @property
+    def nms_rotated_option(self) -> NMSRotatedOption:
         return self
 
 
@@ -64,7 +77,10 @@ class _Postprocessor(View):
 
     def _result(self, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> DetectionResult:
         columns = boxes.astype(np.float32), scores.astype(np.float32), labels.astype(np.int32)
-        return DetectionResult.from_arrays(*columns, self._owner.labels)
+        make = DetectionResult.from_rotated if boxes.shape[1] == 8 else DetectionResult.from_arrays
+        result = make(*columns)
+        result.names = self._owner.labels
+        return result
 
 
 class PaddleDetPostprocessor(_Postprocessor):
@@ -88,20 +104,20 @@ class PaddleDetPostprocessor(_Postprocessor):
         values = dataclasses.asdict(nms_option or NMSOption())
         self._change(eta=values.pop("nms_eta"), iou_threshold=values.pop("nms_threshold"), **values)
 
-    def set_nms_rotated_option(self, nms_rotated_option: Any = None) -> NoReturn:
-        raise UnsupportedModelError("deployrt does not support rotated boxes")
+    def set_nms_rotated_option(self, nms_rotated_option: NMSRotatedOption | None = None) -> None:
+        self.set_nms_option(nms_rotated_option or NMSRotatedOption())
 
     def run(self, runtime_results: Sequence[Any]) -> list[DetectionResult]:
         """Read final rows and their counts, or run NMS on boxes and scores."""
         outputs = [np.asarray(output, np.float32) for output in runtime_results]
         shapes = [output.shape for output in outputs]
         match shapes:
-            case [(_, 6)]:
+            case [(_, 6 | 10)]:
                 return [self._from_rows(outputs[0])]
-            case [(total, 6), (_,)] if outputs[1].sum() <= total:
+            case [(total, 6 | 10), (_,)] if outputs[1].sum() <= total:
                 ends = outputs[1].astype(int).cumsum()
                 return [self._from_rows(rows) for rows in np.split(outputs[0], ends)[:-1]]
-            case [(images, anchors, 4), (n, _, a)] if (n, a) == (images, anchors):
+            case [(images, anchors, 4 | 8), (n, _, a)] if (n, a) == (images, anchors):
                 return [self._result(*kept[:3]) for kept in self._suppress("boxes_scores", outputs)]
         raise InputError(
             "The outputs must be rows [M, 6] and their counts [N], or boxes [N, A, 4] and scores "

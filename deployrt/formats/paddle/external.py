@@ -40,7 +40,10 @@ def convert_with_paddle2onnx(
         return UnsupportedModelError(f"{our_reason}. {reason}")
 
     if not all(map(importlib.util.find_spec, ("paddle", "paddle2onnx"))):
-        raise failure(f"paddle2onnx or Paddle Inference may take it. {install_hint('paddle')}")
+        hope = "paddle2onnx or Paddle Inference may take it"
+        if network.has_control_flow:
+            hope = "Its graph has loops or branches, so it needs the paddle extra"
+        raise failure(f"{hope}. {install_hint('paddle')}")
     if any(operator.type in NMS_TYPES for operator in network.live_operators()):
         raise failure(
             "Its NMS cannot be cut off, and paddle2onnx would change what that NMS keeps. "

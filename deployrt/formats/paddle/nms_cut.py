@@ -39,11 +39,13 @@ def cut_nms(program: Program, file: str) -> Cut:
     nms = found[0]
     tail = _Tail(nms, operators, program)
     originals = []
+    is_rotated = program.tensors[nms.inputs["BBoxes"][0]].shape[2] == 8
+    shapes = _SHAPES | {"rows": (-1, 10)} if is_rotated else _SHAPES
     for output, spec in zip(program.outputs, program.output_specs(), strict=True):
         role = tail.role(output.variable)
         if role is None:
             return Cut(program)
-        originals.append((replace(spec, shape=_SHAPES.get(role, spec.shape)), role))
+        originals.append((replace(spec, shape=shapes.get(role, spec.shape)), role))
 
     taken = {*program.inputs, *(output.name for output in program.outputs)}
     boxes = Output(_free_name("boxes", taken), nms.inputs["BBoxes"][0])
@@ -127,7 +129,7 @@ def _takes_dense_batch(nms: Operator, program: Program) -> bool:
         return False
     specs = [program.tensors.get(name) for name in nms.reads()]
     return all(spec and len(spec.shape) == 3 and spec.dtype == "float32" for spec in specs) and (
-        program.tensors[nms.inputs["BBoxes"][0]].shape[2] in (4, -1)
+        program.tensors[nms.inputs["BBoxes"][0]].shape[2] in (4, 8, -1)
     )
 
 

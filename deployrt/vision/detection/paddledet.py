@@ -1,4 +1,4 @@
-"""Detectors that PaddleDetection exports: PP-YOLOE, PP-YOLO, YOLOv3 and PicoDet."""
+"""Detectors that PaddleDetection exports."""
 
 from __future__ import annotations
 
@@ -11,10 +11,7 @@ from deployrt.configs.labels import Labels
 from deployrt.errors import ModelError, OptionError
 from deployrt.formats.open import File
 from deployrt.formats.paddle.files import in_either_format
-from deployrt.formats.rewired import RewiredSource, Rewiring
 from deployrt.formats.source import NetworkInfo
-from deployrt.formats.store import ModelStore
-from deployrt.log import warn_once
 from deployrt.option import ModelFormat, RuntimeOption
 from deployrt.vision.clues import Clues, Evidence, Rank, listed
 from deployrt.vision.detection.model import Detector
@@ -25,6 +22,7 @@ from deployrt.vision.detection.paddledet_config import (
     check_inputs,
     class_names,
     find_config,
+    fitted_store,
     read_config,
 )
 from deployrt.vision.detection.paddledet_heads import (
@@ -74,18 +72,13 @@ def describe(
         other = "DETR" if clues.format == "detr" else read_head(clues).family or "YOLOv8"
         raise _wrong_class(clues.name, other, "PaddleDetection export")
     config, config_path = clues.ask(read_config)
-    store, name = clues.store, clues.name
-    has_im_size = any((s.name, s.shape[1:]) == ("im_size", (2,)) for s in clues.inputs)
-    if has_im_size and clues.format != "engine":
-        store = ModelStore(RewiredSource(clues.source, Rewiring(im_size=True)), option)
+    store, name = fitted_store(clues, config, option), clues.name
     info = store.info
     head = find_head(info, config, name)
     if head is None:
-        raise _no_boxes(clues, config)
+        raise _no_boxes(clues)
     check_inputs(info, config, name, config_path)
     family = _settle_family(family, _families(info, config), name)
-    if config.mask:
-        warn_once(f"{name} also predicts masks. Only its boxes are returned.")
     nms = info.nms.settings if info.nms else assumed_nms(head, family, config, name, config_path)
     names = class_names(info, head, config.labels, labels, config_path)
     return ModelSpec(family, store, config.preprocessing, head, nms, names)
@@ -113,7 +106,7 @@ def paddledet_spec(
 
 
 class PaddleDetectionModel(Detector):
-    """Any one-stage detector exported by PaddleDetection.
+    """Any detector exported by PaddleDetection.
 
     Takes ``(folder, option)``, or FastDeploy's files. The model may also be an ONNX file or a
     TensorRT engine made from the export, with its ``infer_cfg.yml``. ``labels``, a list of names
@@ -197,17 +190,15 @@ def _wrong_class(name: str, right: str, asked: str) -> ModelError:
     )
 
 
-def _no_boxes(clues: Clues, config: InferConfig) -> ModelError:
+def _no_boxes(clues: Clues) -> ModelError:
     start = f"{clues.name} returns {listed(clues.outputs)}"
     if all(set(output.shape) <= {1} for output in clues.outputs):
         return ModelError(
             f"{start}: only sums, which PaddleDetection up to 2.4 exports for timing when it is "
             "given exclude_nms=True. They hold no boxes. Export the model again without that."
         )
-    if any(output.shape[-1:] in ((8,), (10,)) for output in clues.outputs):
-        what = "rotated boxes, which deployrt cannot decode"
-    elif config.arch == "SOLOv2":
-        what = "SOLOv2's masks, which deployrt cannot decode"
+    if any(output.shape[-1:] == (10,) for output in clues.outputs):
+        what = "rotated boxes after an NMS that deployrt cannot cut off"
     else:
         what = "which are not the boxes of a PaddleDetection detector"
     return ModelError(f"{start}, {what}. {BARE_NETWORK}")

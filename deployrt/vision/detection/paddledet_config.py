@@ -10,9 +10,14 @@ from deployrt.configs.infer_cfg import InferConfig, read_infer_cfg
 from deployrt.configs.labels import Labels, given_labels
 from deployrt.configs.textfiles import CONFIG_NAMES
 from deployrt.errors import ModelError, OptionError
+from deployrt.formats.paddle import PaddleSource
+from deployrt.formats.paddle.one_image import OneImageSource
+from deployrt.formats.rewired import RewiredSource, Rewiring
 from deployrt.formats.source import NetworkInfo
+from deployrt.formats.store import ModelStore
 from deployrt.log import warn_once
 from deployrt.ops.nms.settings import NmsSettings
+from deployrt.option import RuntimeOption
 from deployrt.vision.clues import Clues
 from deployrt.vision.detection.decoder import BoxDecoder
 from deployrt.vision.detection.paddledet_heads import SIZE_INPUTS, count_classes
@@ -54,6 +59,19 @@ def read_config(clues: Clues) -> tuple[InferConfig, Path]:
         f"{clues.folder / CONFIG_NAMES[0]} is missing. PaddleDetection exports it beside the "
         "model, and PaddleX names it inference.yml. Copy it there, or pass config_file=."
     )
+
+
+def fitted_store(clues: Clues, config: InferConfig, option: RuntimeOption | None) -> ModelStore:
+    """The network as it is to be fed, which is not always as it was declared."""
+    source = clues.source
+    has_im_size = any((s.name, s.shape[1:]) == ("im_size", (2,)) for s in clues.inputs)
+    if has_im_size and clues.format != "engine":
+        return ModelStore(RewiredSource(source, Rewiring(im_size=True)), option)
+    # CenterNet and SOLOv2 mix a batch's images up. One image's full-size masks can take gigabytes.
+    if isinstance(source, PaddleSource) and (config.mask or config.arch in ("CenterNet", "SOLOv2")):
+        any_size = config.preprocessing.canvas_range() is None
+        return ModelStore(OneImageSource(source, any_size), option)
+    return clues.store
 
 
 def class_names(

@@ -12,8 +12,14 @@ from deployrt.formats.source import NetworkInfo
 from deployrt.tensors import TensorSpec
 from deployrt.vision.clues import Clues
 from deployrt.vision.detection.decoder import BoxDecoder
+from deployrt.vision.detection.paddledet_decoders import (
+    MaskRowsDecoder,
+    SoloDecoder,
+    TopRowsDecoder,
+)
 
 SIZE_INPUTS = ("scale_factor", "im_shape")
+_WITHOUT_NMS = ("DETR", "CenterNet")
 _USUAL_STRIDES = (8, 16, 32, 64)
 
 
@@ -47,7 +53,13 @@ def find_head(info: NetworkInfo, config: InferConfig, model: str) -> BoxDecoder 
         return BoxDecoder("counted", _names(outputs), space)
     if rows := [spec for spec in outputs if _is_rows(spec)]:
         counts = [spec for spec in outputs if len(spec.shape) <= 1 and spec.dtype.startswith("int")]
-        return BoxDecoder("paddle_rows", _names([rows[0], *counts[:1]]), space)
+        masks = [spec for spec in outputs if len(spec.shape) == 3]
+        if config.mask and counts and masks:
+            return MaskRowsDecoder("paddle_rows", _names([rows[0], counts[0], masks[0]]), space)
+        kind = TopRowsDecoder if config.arch in _WITHOUT_NMS else BoxDecoder
+        return kind("paddle_rows", _names([rows[0], *counts[:1]]), space)
+    if config.arch == "SOLOv2" and ranks[1:] == [1, 1, 3]:  # Count, classes, scores and masks.
+        return SoloDecoder("paddle_rows", _names(outputs[1:]))
     if set(ranks) != {3}:
         return None
     if len(outputs) == 1:  # exclude_post_process
