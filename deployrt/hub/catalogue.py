@@ -46,6 +46,13 @@ FASTDEPLOY_FILES = {
     ("keypointdetection", "paddle", APACHE): "PP_TinyPose_{128x96,256x192}_infer",
 }
 
+# What ``load`` must be told of the files whose names match, since they do not say it.
+LOAD_KEYWORDS = {
+    "resnet[0-9]+": {"family": "ResNet"},
+    "yolov5.-cls": {"family": "YOLOv5Cls"},
+    "yolov6.": {"layout": "yolov5"},
+}
+
 # Each pipeline's folder on PaddleOCR's server, which holds NAME_det_infer and NAME_rec_infer, and
 # its dictionary. All share one classifier of directions.
 OCR_PIPELINES = {

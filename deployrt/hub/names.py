@@ -10,7 +10,13 @@ from itertools import product
 from typing import Any
 
 from deployrt.errors import OptionError
-from deployrt.hub.catalogue import APACHE, FASTDEPLOY_FILES, OCR_DIRECTIONS, OCR_PIPELINES
+from deployrt.hub.catalogue import (
+    APACHE,
+    FASTDEPLOY_FILES,
+    LOAD_KEYWORDS,
+    OCR_DIRECTIONS,
+    OCR_PIPELINES,
+)
 
 MIRROR_VARIABLE = "DEPLOYRT_MODEL_MIRROR"
 DEFAULT_MODEL = "facebook/detr-resnet-50"
@@ -46,6 +52,12 @@ class NamedModel:
     @property
     def urls(self) -> list[str]:
         return [part.url for part in self.parts or (self,)]
+
+    @property
+    def keywords(self) -> dict[str, str]:
+        """For ``load``."""
+        fitting = (given for name, given in LOAD_KEYWORDS.items() if re.fullmatch(name, self.name))
+        return next(fitting, {})
 
 
 def _spelt_out(pattern: str) -> list[str]:

@@ -138,6 +138,7 @@ def assignments(p, x):
     return [
         assigned(np.s_[:, 1:3, -4:], 7),
         assigned(np.s_[:, 2, ::2], x[:, 0, :1]),
+        assigned(np.s_[:, 0:-4], 7),  # Nothing, as in Swin's last stage.
         assigned(np.s_[..., 0], weight(p, 9)),
     ]
 

@@ -116,6 +116,8 @@ def set_value(graph: GraphBuilder, op: Call) -> Tensor:
     ends = op.sizes(graph, "ends", "EndsTensorList")
     steps = op.ints(graph, "steps", "StepsTensorList") or [1] * len(axes)
     places = sliced(graph, numbers, axes, starts, ends, steps) if axes else numbers
+    if 0 in places.shape:
+        return x
     values = op["ValueTensor"] if op.override("ValueTensor") else assign_value(graph, op)
     if op.ints(graph, "none_axes") and any(size != 1 for size in values.shape):
         raise ValueError("its index adds axes")
