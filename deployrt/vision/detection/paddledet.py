@@ -210,12 +210,16 @@ def _families(info: NetworkInfo, config: InferConfig) -> tuple[str, ...]:
         return ("PicoDet",)
     if config.arch == "PPYOLOE":
         return ("PPYOLOE",)
-    if config.arch != "YOLO":
+    if config.arch != "YOLO" or _is_rotated(info):
         return ()
     if not (reads_input(info, "im_shape") or reads_input(info, "im_size")):
         return ("PPYOLOE",)
     is_matrix = info.nms is not None and info.nms.settings.method == "matrix"
     return ("PPYOLO", "YOLOv3") if is_matrix else ("YOLOv3", "PPYOLO")
+
+
+def _is_rotated(info: NetworkInfo) -> bool:
+    return len(info.outputs) == 2 and info.outputs[0].shape[2:] == (8,)
 
 
 def _settle_family(asked: str, fitting: tuple[str, ...], name: str) -> str:

@@ -20,6 +20,7 @@ from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option import RuntimeOption
 from deployrt.vision.clues import Clues
 from deployrt.vision.detection.decoder import BoxDecoder
+from deployrt.vision.detection.instances import PolygonDecoder
 from deployrt.vision.detection.paddledet_heads import SIZE_INPUTS, count_classes
 
 ANY_FAMILY = "PaddleDetectionModel"
@@ -32,6 +33,9 @@ DEFAULT_NMS = {
     "PicoDet": replace(_HARD, score_threshold=0.025, iou_threshold=0.6),
     ANY_FAMILY: _HARD,
 }
+_ROTATED = replace(
+    _HARD, score_threshold=0.1, iou_threshold=0.1, nms_top_k=2000, keep_top_k=-1, normalized=False
+)
 _KEEP_ALL = NmsSettings("none", score_threshold=0.0, keep_top_k=-1)
 # The keys of the NMS block in infer_cfg.yml, and our names for them.
 _NMS_KEYS = {
@@ -129,6 +133,8 @@ def assumed_nms(
     if head.is_final:
         return _KEEP_ALL
     nms = DEFAULT_NMS[family]
+    if isinstance(head, PolygonDecoder):
+        nms, family = _ROTATED, "PPYOLOER"
     if config.nms.get("name") in ("MatrixNMS", "MultiClassNMS"):
         is_matrix = config.nms["name"] == "MatrixNMS"
         if is_matrix != (nms.method == "matrix"):

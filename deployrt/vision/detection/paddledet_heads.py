@@ -12,6 +12,7 @@ from deployrt.formats.source import NetworkInfo
 from deployrt.tensors import TensorSpec
 from deployrt.vision.clues import Clues
 from deployrt.vision.detection.decoder import BoxDecoder
+from deployrt.vision.detection.instances import PolygonDecoder
 from deployrt.vision.detection.paddledet_decoders import (
     MaskRowsDecoder,
     SoloDecoder,
@@ -45,9 +46,10 @@ def find_head(info: NetworkInfo, config: InferConfig, model: str) -> BoxDecoder 
     """None if the outputs are not those of a PaddleDetection detector."""
     divides_by_scale = reads_input(info, "scale_factor")
     space: Literal["image", "network"] = "image" if divides_by_scale else "network"
-    if info.nms:
-        return BoxDecoder("boxes_scores", (info.nms.boxes, info.nms.scores), space)
     outputs = info.outputs
+    if info.nms:
+        (boxes,) = (spec for spec in outputs if spec.name == info.nms.boxes)
+        return _before_nms(boxes, info.nms.scores, space)
     ranks = [len(spec.shape) for spec in outputs]
     if ranks == [2, 3, 2, 2] and outputs[1].shape[2] == 4:
         return BoxDecoder("counted", _names(outputs), space)
@@ -68,9 +70,14 @@ def find_head(info: NetworkInfo, config: InferConfig, model: str) -> BoxDecoder 
         return BoxDecoder("boxes_then_scores", _names(outputs), space) if fits else None
     if len(outputs) == 2:  # exclude_nms
         for boxes, scores in (outputs, outputs[::-1]):
-            if boxes.shape[2] == 4 and _agree(boxes.shape[1], scores.shape[2]):
-                return BoxDecoder("boxes_scores", _names([boxes, scores]), space)
+            if boxes.shape[2] in (4, 8) and _agree(boxes.shape[1], scores.shape[2]):
+                return _before_nms(boxes, scores.name, space)
     return _levels(outputs, config, model)
+
+
+def _before_nms(boxes: TensorSpec, scores: str, space: Literal["image", "network"]) -> BoxDecoder:
+    kind = PolygonDecoder if boxes.shape[-1:] == (8,) else BoxDecoder
+    return kind("boxes_scores", (boxes.name, scores), space)
 
 
 def count_classes(info: NetworkInfo, head: BoxDecoder) -> int:
