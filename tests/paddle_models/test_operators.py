@@ -71,3 +71,11 @@ def test_the_filler_row_of_export_onnx_is_left_out_aloud(exported, file_format, 
     folder, feeds, (rows, counts) = exported("for_onnx", file_format)
     assert_same(run(folder, "onnxruntime", feeds), [rows[:-1], counts - 1])
     assert "filler row" in caplog.text
+
+
+@pytest.mark.parametrize("file_format", FORMATS)
+def test_a_recogniser_that_declares_one_width_reads_any(exported, file_format):
+    folder, feeds, (steps,) = exported("text_line", file_format)
+    assert PaddleSource(folder).describe().outputs[0].shape == (-1, -1, 5)
+    # Its LSTM runs forwards only, so the start of a line gives the first steps.
+    assert_same(run(folder, "openvino", {"x": feeds["x"][..., :40].copy()}), [steps[:, :10]])

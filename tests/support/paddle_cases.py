@@ -238,7 +238,13 @@ def one_image(build):
     return Case(build, {"image": (1, *IMAGE[1:])}, free=())
 
 
+def text_line(p, x):
+    steps = conv(6, 3, 32, 4, stride=4)(p, x * 0.01).squeeze(2).transpose([0, 2, 1])
+    return f(p).softmax(p.nn.LSTM(6, 5)(steps)[0])
+
+
 OTHERS = {
+    "text_line": case(text_line, (2, 3, 32, 100)),
     "for_onnx": detector(for_onnx),
     "uncut_nms": detector(doubled_after_nms),
     "for_paddle2onnx": detector(lambda p, b, s: hard_nms(p, b, p.log1p(s * weight(p, 1)))[:2]),

@@ -107,9 +107,13 @@ class PaddleSource(ModelSource):
             yield PaddleFiles(program_file, self._one_weights_file(network, Path(folder)), network)
 
     def _read(self) -> ProgramFile:
+        from deployrt.formats.paddle.free_sizes import is_text_line_of_fixed_width, with_free_sizes
         from deployrt.formats.paddle.reader import ProgramFile
 
-        return ProgramFile(self._program, self.name)
+        file = ProgramFile(self._program, self.name)
+        if is_text_line_of_fixed_width(file.program):
+            file.program = with_free_sizes(file.program, 3)
+        return file
 
     def _convert(self, network: Program) -> ir.Model:
         from deployrt.formats.paddle.convert import convert

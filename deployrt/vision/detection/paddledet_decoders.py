@@ -46,9 +46,10 @@ class SoloDecoder(BoxDecoder):
         self, outputs: Sequence[np.ndarray], index: int, picture: Picture, settings: NmsSettings
     ) -> DetectionResult:
         labels, scores, pixels = outputs
-        rows = self.real_rows((np.zeros((len(scores), 4)), scores, labels), settings)
-        masks = InstanceMasks.from_full((pixels[at] > 0 for at in rows.anchors), picture.size)
+        masks = InstanceMasks.from_full((mask > 0 for mask in pixels), picture.size)
         sides = np.array([crop.shape[::-1] for crop in masks.crops], np.int64).reshape(-1, 2)
-        boxes = np.hstack([masks.origins, masks.origins + sides]).astype(np.float32)
-        result = DetectionResult.from_arrays(boxes, rows.scores, rows.labels).attach(masks=masks)
-        return result[np.flatnonzero(sides[:, 0])]
+        scores = np.where(sides[:, 0] > 0, scores, 0)  # An empty mask counts as filler.
+        rows = np.column_stack([labels, scores, masks.origins, masks.origins + sides])
+        kept = self.kept([rows.astype(np.float32)], index, picture, settings)
+        result = DetectionResult.from_arrays(kept.boxes, kept.scores, kept.labels)
+        return result.attach(masks=masks.take(kept.anchors))
