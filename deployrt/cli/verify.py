@@ -1,6 +1,6 @@
 """Check that every backend and precision finds what a CPU FP32 reference finds.
 
---device, --backend, --use_trt and --fp16 narrow down what is checked.
+--device, --backend, --use_trt, --fp16 and --precision narrow down what is checked.
 
 example:
   deployrt verify yolov8n photos/
@@ -80,13 +80,14 @@ def run(args: argparse.Namespace) -> int:
     option = option_from(args)
     spec, keywords = load_spec(args.model, option, **family_keywords(args)), keywords_from(args)
     spec.refuse_unknown(keywords)
+    precision = args.precision or ("fp16" if args.fp16 else None)
     with progress_bars() as bars:
         found = verify_backends(
             spec,
             [*args.sources, *args.images],
             option,
             backends=[candidate.name for candidate in asked_candidates(args, option)],
-            precisions=["fp16"] if args.fp16 else None,
+            precisions=[precision] if precision else None,
             max_images=args.max_images,
             batch_size=args.batch,
             score_tolerance=args.score_tolerance,
@@ -123,7 +124,7 @@ def _print(verification: Verification) -> None:
         )
 
     print(f"Reference: {reference} in FP32 on the CPU, {images} image{'s' * (images != 1)}\n")
-    counts = ("boxes", "missing", "extra", "off", "close calls", "score diff", "box diff (px)")
+    counts = ("found", "missing", "extra", "off", "close calls", "score diff", "box diff (px)")
     rows = [(c.backend, c.precision, c.verdict, *figures(c.agreement)) for c in checks]
     print_table([("backend", "precision", "verdict", *counts), *rows])
     notes = [f"{check.backend}: {check.reason}" for check in checks if check.reason]

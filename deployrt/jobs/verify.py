@@ -22,7 +22,7 @@ from deployrt.log import logger
 from deployrt.media.files import find_sources
 from deployrt.media.images import to_bgr
 from deployrt.media.items import Item
-from deployrt.option import RuntimeOption
+from deployrt.option import Backend, RuntimeOption
 from deployrt.results.agreement import TOLERANCES, Agreement, Findings, Tolerance
 from deployrt.vision.composite_spec import Spec
 from deployrt.vision.flow import Wishes
@@ -89,9 +89,8 @@ def verify_backends(
     wanted = [
         (candidate, precision)
         for candidate in CANDIDATES.values()
-        for precision in candidate.precisions
-        if (backends is None or candidate.name in backends)
-        and (precisions is None or precision in precisions)
+        if backends is None or candidate.name in backends
+        for precision in trial.precisions(candidate, precisions)
     ]
     name, reference = trial.reference({candidate.name for candidate, _ in wanted})
     if not any(len(findings.kept) for findings in reference):
@@ -102,7 +101,7 @@ def verify_backends(
     checks = [
         trial.check(candidate, precision, reference, batch_size, (score_tolerance, box_tolerance))
         for candidate, precision in wanted
-        if candidate.name != name or batch_size > 1
+        if (candidate.name, precision) != (name, "fp32") or batch_size > 1
     ]
     started = {check.backend for check in checks if check.verdict != "unavailable"}
     for check in checks:
@@ -146,6 +145,15 @@ class _Trial:
         self._spec = replace(spec, settings=spec.settings_for("verify", **keywords))
         self._loose = spec.settings_for("loose", **keywords)
         self._option, self._images, self._progress = option, images, progress
+        self._is_quantised = any(part.store.is_quantised for part in spec.parts)
+
+    def precisions(self, candidate: Candidate, asked: Collection[str] | None) -> list[str]:
+        """Those to check. Only OpenVINO has BF16, which is checked only when it is asked for."""
+        own = list(candidate.precisions)
+        if asked is None:
+            return ["int8"] * candidate.int8 if self._is_quantised else own
+        own += ["bf16"] * (candidate.backend == Backend.OPENVINO) + ["int8"] * candidate.int8
+        return [precision for precision in own if precision in asked]
 
     def reference(self, checked: set[str]) -> tuple[str, list[Findings]]:
         reasons = []
@@ -172,7 +180,7 @@ class _Trial:
         except BackendError as error:
             verdict = "unavailable" if isinstance(error, NoBackendError) else "fails"
             return Check(candidate.name, precision, verdict, reason_of(error))
-        usual = TOLERANCES["fp32" if precision == "fp32" else "fp16"]
+        usual = TOLERANCES.get("int8" if self._is_quantised else precision, TOLERANCES["fp16"])
         agreement, differing = Agreement(), {}
         pairs = cycle(zip(self._images.items(), reference, strict=True))
         for findings, ((path, image), expected) in zip(found, pairs, strict=False):
@@ -191,7 +199,10 @@ class _Trial:
     ) -> tuple[str, list[Findings]]:
         """The precision really used, and the findings for the images, repeated to fill batches."""
         option = candidate.pin(self._option)
-        option.trt_option.enable_fp16 = option.ort_option.enable_fp16 = precision == "fp16"
+        # Left unset, it lets a file that was exported in FP16 run as it is.
+        option.precision = None if precision == "fp32" and not self._is_quantised else precision
+        if precision != "int8":
+            option.trt_option.enable_fp16 = option.ort_option.enable_fp16 = precision == "fp16"
         if batch_size > 1:
             option.trt_option.max_batch_size = batch_size
         count = -(-len(self._images) // batch_size) * batch_size

@@ -23,6 +23,7 @@ from deployrt.vision.sidecar import exported_spec, sidecar_path
 
 if TYPE_CHECKING:
     from deployrt.results.base import Result
+    from deployrt.results.ocr import OCRResult
     from deployrt.vision.classification.model import Classifier
     from deployrt.vision.detection.model import Detector
     from deployrt.vision.model import Model
@@ -44,6 +45,7 @@ def load(
     *,
     task: Literal["detect"],
     family: str | None = None,
+    device: str | None = None,
     **keywords: Any,
 ) -> Detector: ...
 @overload
@@ -53,6 +55,7 @@ def load(
     *,
     task: Literal["classify"],
     family: str | None = None,
+    device: str | None = None,
     **keywords: Any,
 ) -> Classifier: ...
 @overload
@@ -60,8 +63,19 @@ def load(
     path_or_name: PathOrName,
     option: RuntimeOption | None = None,
     *,
+    task: Literal["ocr"],
+    family: str | None = None,
+    device: str | None = None,
+    **keywords: Any,
+) -> Model[OCRResult]: ...
+@overload
+def load(
+    path_or_name: PathOrName,
+    option: RuntimeOption | None = None,
+    *,
     task: str | None = None,
     family: str | None = None,
+    device: str | None = None,
     **keywords: Any,
 ) -> Model[Result]: ...
 def load(
@@ -70,6 +84,7 @@ def load(
     *,
     task: str | None = None,
     family: str | None = None,
+    device: str | None = None,
     **keywords: Any,
 ) -> Model[Result]:
     """Load a model's folder, file or archive, or a named model, as the class of its family.
@@ -79,7 +94,11 @@ def load(
 
     With ``task``, a model of another task is an error, and type checkers know the result.
     ``family`` names the class. ``keywords`` are those of that class, such as ``labels``.
+    ``device`` is "cpu", "gpu", "gpu:N" or "auto", and replaces that of ``option``.
     """
+    if device is not None:
+        option = own_copy(option)
+        option.device = device  # type: ignore[assignment]
     spec = load_spec(path_or_name, option, task=task, family=family, **keywords)
     return start_model(spec, option)
 

@@ -46,7 +46,7 @@ def find_boxes(chances: np.ndarray, page: Size, settings: RegionSettings) -> lis
         return []
     cells, pixels = np.array(chances.shape[::-1]), np.array(page[::-1])
     if settings.as_fastdeploy:
-        corners = np.floor(np.floor(np.add(kept, 0.5)) * pixels / cells)
+        corners = np.floor(np.floor(np.float32(kept) + 0.5) / (cells / pixels).astype(np.float32))
     else:
         corners = np.rint(np.float32(kept) / cells.astype(np.float32) * pixels.astype(np.float32))
     quads = np.array([_clockwise(quad) for quad in corners.clip(0, pixels)]).clip(0, pixels - 1)

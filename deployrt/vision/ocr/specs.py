@@ -43,7 +43,8 @@ PAGE_LEVELS = NormalizeImage((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 LINE_LEVELS = NormalizeImage((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
 DIRECTION_SIZE, LINE_SIZE = (48, 192), (48, 320)
 
-_WIDTHS = (448, 640, 896, 1280, 1792, 2432, 3200)  # To which longer lines are padded.
+# To which longer lines are padded. FastDeploy's examples give TensorRT a range up to 2304.
+_WIDTHS = (448, 640, 896, 1280, 1728, 2304, 3200)
 _PADDLEX_DIRECTION_SIZE = (80, 160)
 _POSTPROCESSING = {DETECTION: "DBPostProcess", RECOGNITION: "CTCLabelDecode"}
 _OUTPUTS = {DETECTION: "[N, 1, H, W]", DIRECTION: "[N, 2]", RECOGNITION: "[N, T, C]"}
