@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import os
 from contextlib import ExitStack
-from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 from deployrt.errors import ModelError, OptionError
-from deployrt.formats.detr.download import fetch_checkpoint
 from deployrt.formats.folders import model_for, models_in, several_models
-from deployrt.hub.names import NAMED_MODELS, find_named_model
 from deployrt.option import RuntimeOption
 from deployrt.runtime.core import own_copy
 from deployrt.vision import families
@@ -19,21 +16,20 @@ from deployrt.vision.clues import Clues, Evidence, Rank
 from deployrt.vision.composite_spec import CompositeSpec, Spec
 from deployrt.vision.family import Family, keywords_of
 from deployrt.vision.group import Group
+from deployrt.vision.locating import PathOrName, local_path
 from deployrt.vision.sidecar import exported_spec, sidecar_path
 
 if TYPE_CHECKING:
     from deployrt.results.base import Result
+    from deployrt.results.keypoints import KeyPointDetectionResult
     from deployrt.results.ocr import OCRResult
     from deployrt.vision.classification.model import Classifier
     from deployrt.vision.detection.model import Detector
     from deployrt.vision.model import Model
     from deployrt.vision.network_model import NetworkModel
     from deployrt.vision.pipeline.spec import ModelSpec
+    from deployrt.vision.segmentation.model import Segmenter
 
-PathOrName = str | os.PathLike[str]
-
-# Without it, "owner/name" could as well be a mistyped "models/picodet".
-HUB_PREFIX = "hf://"
 _MOST_MEMBERS = 3
 _NAMED = Evidence(Rank.KEYWORD, "family= names it")
 
@@ -68,6 +64,26 @@ def load(
     device: str | None = None,
     **keywords: Any,
 ) -> Model[OCRResult]: ...
+@overload
+def load(
+    path_or_name: PathOrName,
+    option: RuntimeOption | None = None,
+    *,
+    task: Literal["semantic"],
+    family: str | None = None,
+    device: str | None = None,
+    **keywords: Any,
+) -> Segmenter: ...
+@overload
+def load(
+    path_or_name: PathOrName,
+    option: RuntimeOption | None = None,
+    *,
+    task: Literal["keypoints"],
+    family: str | None = None,
+    device: str | None = None,
+    **keywords: Any,
+) -> Model[KeyPointDetectionResult]: ...
 @overload
 def load(
     path_or_name: PathOrName,
@@ -156,7 +172,7 @@ def identify(
         (wrap, {name: keywords.pop(name) for name in keywords_of(wrap) if name in keywords})
         for wrap in families.WRAPPERS
     ]
-    path = _local_path(path_or_name, option)
+    path = local_path(path_or_name, option)
     models = models_in(path) if path.is_dir() else [path]
     if len(models) > 1:
         spec, evidence = _identify_group(path, models, option, task, row, keywords)
@@ -210,56 +226,3 @@ def _identify_one(
     row, evidence = (row, _NAMED) if row else families.choose(clues, task)
     families.check_keywords(row, clues)
     return row.describe(clues, option, **clues.keywords), evidence
-
-
-def _local_path(path_or_name: PathOrName, option: RuntimeOption | None) -> Path:
-    """Download and unpack as needed."""
-    path = Path(os.path.expanduser(path_or_name))
-    if os.path.exists(path):
-        return _unpacked(path, option)
-    if isinstance(path_or_name, str):
-        if path_or_name.startswith(HUB_PREFIX):
-            return fetch_checkpoint(path_or_name.removeprefix(HUB_PREFIX))
-        if named := find_named_model(path_or_name):
-            from deployrt.hub.models import download_model, models_folder
-
-            home = None if named.format == "safetensors" else models_folder(option)
-            return _unpacked(Path(download_model(named.name, home)), option)
-    raise ModelError(_not_found(os.fspath(path_or_name), path))
-
-
-def _unpacked(path: Path, option: RuntimeOption | None) -> Path:
-    from deployrt.hub.archive import innermost, is_archive_name
-
-    if path.is_dir():
-        path = innermost(path)
-        entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
-        path = entries[0] if len(entries) == 1 and is_archive_name(entries[0].name) else path
-    if path.is_file() and is_archive_name(path.name):
-        from deployrt.hub.models import models_folder, unpack_model
-
-        limit = option.cache_limit if option else None
-        return innermost(unpack_model(path, models_folder(option), limit))
-    return path
-
-
-def _not_found(given: str, path: Path) -> str:
-    if "://" in given:
-        return f"{given} is an address. Fetch it with deployrt.download, and load the file."
-    names = [model.name for model in NAMED_MODELS]
-    try:
-        neighbours = os.listdir(path.parent)
-    except (OSError, ValueError):
-        neighbours = []
-    close = [
-        *(str(path.parent / name) for name in get_close_matches(path.name, neighbours, 1, 0.8)),
-        *get_close_matches(given, names, 1, 0.7),
-    ]
-    if close:
-        advice = f"Did you mean {close[0]}?"
-    else:
-        advice = (
-            f"The names are: {', '.join(names)}. "
-            f"For another DETR on Hugging Face, write {HUB_PREFIX}owner/name."
-        )
-    return f"There is no model at {path.absolute()}, and none is named {given!r}. {advice}"

@@ -98,7 +98,11 @@ class Recognizer(TextRecognizer):
     ) -> None:
         clues = Clues(model_file, runtime_option, None, params_file, model_format)
         spec = specs.describe_recognizer(
-            clues, runtime_option, label_path=label_path, use_space_char=use_space_char
+            clues,
+            runtime_option,
+            specs.LINE_SIZE[1],
+            label_path=label_path,
+            use_space_char=use_space_char,
         )
         super().__init__(spec, runtime_option)
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 from abc import abstractmethod
-from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -78,21 +77,15 @@ class LineModel(TextModel):
     def run_many(
         self, batches: Iterable[Sequence[Picture]], settings: Hashable, borrow: bool
     ) -> Iterator[OCRResult]:
-        owed: deque[list[Span]] = deque()
-
-        def cut() -> Iterator[Sequence[Picture]]:
-            for batch in batches:
-                pieces = []
-                for picture in batch:
-                    owed.append(self._spans(*picture.size))
-                    pieces += self._cut(picture, owed[-1])
-                most = self.max_batch
-                yield from (pieces[at : at + most] for at in range(0, len(pieces) or 1, most))
-
-        results = super().run_many(cut(), settings, borrow)
-        for first in results:
-            spans = owed.popleft()
-            yield self._join([first, *islice(results, len(spans) - 1)], spans)
+        # One batch at a time: on a GPU each that is in flight needs its own buffers for each width.
+        run, most = super().run_many, self.max_batch
+        for batch in batches:
+            spans = [self._spans(*picture.size) for picture in batch]
+            pieces = [*chain.from_iterable(map(self._cut, batch, spans))]
+            chunks = (pieces[at : at + most] for at in range(0, len(pieces), most))
+            results = iter([one for chunk in chunks for one in run([chunk], settings, True)])
+            for own in spans:
+                yield self._join([*islice(results, len(own))], own)
 
     def _cut(self, picture: Picture, spans: Sequence[Span]) -> list[Picture]:
         if len(spans) == 1:

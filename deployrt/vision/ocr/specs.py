@@ -44,7 +44,9 @@ LINE_LEVELS = NormalizeImage((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
 DIRECTION_SIZE, LINE_SIZE = (48, 192), (48, 320)
 
 # To which longer lines are padded. FastDeploy's examples give TensorRT a range up to 2304.
-_WIDTHS = (448, 640, 896, 1280, 1728, 2304, 3200)
+_WIDTHS = (320, 448, 640, 896, 1280, 1728, 2304, 3200)
+# Short lines read as they do at 320, in less time. Any narrower, and their scores drift.
+_NARROWEST = 224
 _PADDLEX_DIRECTION_SIZE = (80, 160)
 _POSTPROCESSING = {DETECTION: "DBPostProcess", RECOGNITION: "CTCLabelDecode"}
 _OUTPUTS = {DETECTION: "[N, 1, H, W]", DIRECTION: "[N, 2]", RECOGNITION: "[N, T, C]"}
@@ -177,6 +179,7 @@ def describe_classifier(clues: Clues, option: RuntimeOption | None) -> ModelSpec
 def describe_recognizer(
     clues: Clues,
     option: RuntimeOption | None,
+    narrowest: int = _NARROWEST,
     *,
     label_path: str | os.PathLike[str] | None = None,
     use_space_char: bool = True,
@@ -188,7 +191,9 @@ def describe_recognizer(
         height = values.whole("line_height", line_height, 8, 256)
     elif height < 0:
         height = _line_height(clues, config)
-    steps = line_steps(height, width if width > 0 else LINE_SIZE[1], is_fixed=width > 0)
+    if height < LINE_SIZE[0]:  # Recurrent networks read the padding too.
+        narrowest = LINE_SIZE[1]
+    steps = line_steps(height, width if width > 0 else narrowest, is_fixed=width > 0)
     characters = _characters(
         clues, config, label_path, values.flag("use_space_char", use_space_char)
     )
