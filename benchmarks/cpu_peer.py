@@ -1,6 +1,6 @@
 """One peer, in its own Python: answers each line on stdin with the seconds that a frame took.
 
-Usage: cpu_peer.py fastdeploy|paddle|ultralytics SETTING MODEL_CLASS IMAGE RESULT.npy FILE...
+Usage: cpu_peer.py fastdeploy|paddle|ultralytics SETTING CLASS IMAGE_OR_FOLDER RESULT.npy FILE...
 """
 
 import json
@@ -52,23 +52,34 @@ def paddle(setting, model_class, files):
 
 
 def ultralytics(backend, model_class, files):
-    """Ultralytics on the folder that its OpenVINO export would write, at deployrt's settings."""
+    """Ultralytics at deployrt's settings: on the ONNX file for "cuda", and otherwise on the folder
+    that its OpenVINO export would write."""
     folder = Path(sys.argv[5]).with_name("model_openvino_model")
     os.environ.update(
         YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=str(folder.parent)
     )
     sys.modules["openvino_telemetry"] = None
-    import openvino
     from ultralytics import YOLO
 
-    openvino.save_model(openvino.Core().read_model(files[0]), folder / "model.xml", False)
-    facts = {"task": "detect", "stride": 32, "batch": 1, "imgsz": [640, 640]}
-    (folder / "metadata.yaml").write_text(json.dumps({**facts, "names": list(map(str, range(80)))}))
-    model = YOLO(folder, task="detect")
-    return (
-        lambda image: model.predict(image, conf=0.25, iou=0.5, verbose=False)[0].boxes.data,
-        lambda rows: rows.numpy()[:, [5, 4, 0, 1, 2, 3]],
-    )
+    if backend == "cuda":
+        import onnxruntime
+
+        onnxruntime.preload_dlls()
+        model, device = YOLO(files[0], task="detect"), 0
+    else:
+        import openvino
+
+        openvino.save_model(openvino.Core().read_model(files[0]), folder / "model.xml", False)
+        facts = {"task": "detect", "stride": 32, "batch": 1, "imgsz": [640, 640]}
+        names = list(map(str, range(80)))
+        (folder / "metadata.yaml").write_text(json.dumps({**facts, "names": names}))
+        model, device = YOLO(folder, task="detect"), "cpu"
+
+    def predict(source):
+        results = model.predict(source, True, conf=0.25, iou=0.5, device=device, verbose=False)
+        return [result.boxes.data.cpu() for result in results][-1]
+
+    return predict, lambda rows: rows.numpy()[:, [5, 4, 0, 1, 2, 3]]
 
 
 if __name__ == "__main__":
@@ -78,7 +89,7 @@ if __name__ == "__main__":
     run, to_rows = {one.__name__: one for one in (fastdeploy, paddle, ultralytics)}[peer](
         setting, model_class, model_files
     )
-    frame = cv2.imread(image_file)
+    frame = image_file if os.path.isdir(image_file) else cv2.imread(image_file)
     np.save(result_file, to_rows(run(frame)))
     print("ready", file=answers)
     for _ in sys.stdin:

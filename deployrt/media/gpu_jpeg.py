@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import deque
 from collections.abc import Generator, Sequence
@@ -25,8 +24,6 @@ _MOST_FILES, _MOST_PIXELS = 32, 64_000_000  # In one call.
 
 class GpuJpegs:
     def __init__(self, driver: Driver) -> None:
-        # It would list, on stderr, the codecs for other formats that are not installed.
-        os.environ.setdefault("PYNVIMGCODEC_VERBOSITY", "0")
         self._library = require("nvidia.nvimgcodec", "gpu-decode")
         self._driver, self._threads = driver, threading.local()
         self._files_at_once = 1
@@ -66,12 +63,10 @@ class GpuJpegs:
 
     def _decoded(self, files: list[bytes]) -> list[Any]:
         if not hasattr(self._threads, "decoder"):
-            kinds = self._library.BackendKind
-            backends = [
-                self._library.Backend(one) for one in (kinds.HW_GPU_ONLY, kinds.HYBRID_CPU_GPU)
-            ]
+            # Its other backends do most of their work on the CPU, and are no faster than ours.
+            hardware = self._library.Backend(self._library.BackendKind.HW_GPU_ONLY)
             self._threads.decoder = self._library.Decoder(
-                device_id=self._driver.gpu.index, max_num_cpu_threads=2, backends=backends
+                device_id=self._driver.gpu.index, backends=[hardware]
             )
         return self._threads.decoder.decode(files) if files else []
 

@@ -22,6 +22,7 @@ _SEGMENT, _FRAME = struct.Struct(">HH"), struct.Struct(">BHHB")
 _SCAN, _METADATA, _FRAMES = 0xFFDA, 0xFFE1, (0xFFC0, 0xFFC1, 0xFFC2)
 _HARMLESS = {0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, *range(0xFFE0, 0xFFF0)}  # Tables and comments.
 _PLAIN_PIXELS = 64_000_000  # Well within every limit.
+_UPRIGHT_XMP = re.compile(rb'tiff:Orientation(="1"|>1</tiff:Orientation>)')
 # By byte order: the orientation's tag, and its whole entry where that says upright.
 _UPRIGHT = {
     b"II": (b"\x12\x01", b"\x12\x01\3\0\1\0\0\0\1\0"),
@@ -69,7 +70,7 @@ def plain_size(data: bytes) -> tuple[int, int] | None:
 def _may_turn(metadata: bytes) -> bool:
     """Whether EXIF or XMP may hold another orientation than upright."""
     if not metadata.startswith(b"Exif"):
-        return b"tiff:Orientation" in metadata
+        return b"tiff:Orientation" in _UPRIGHT_XMP.sub(b"", metadata)
     tag, upright = _UPRIGHT.get(metadata[6:8], (b"", b"?"))
     return metadata.count(tag) != metadata.count(upright)
 

@@ -31,6 +31,9 @@ def exif(orientation, order):
         *(("RGB", {}, True), ("L", {}, True), ("RGB", {"progressive": True}, True)),
         *(("RGB", exif(turn, order), turn == 1) for turn in (1, 3, 6) for order in "<>"),
         ("RGB", {"xmp": b'<x tiff:Orientation="6"/>'}, False),
+        ("RGB", {"xmp": b'<x tiff:Orientation="1"/>'}, True),
+        ("RGB", {"xmp": b"<tiff:Orientation>1</tiff:Orientation>"}, True),
+        ("RGB", {"xmp": b"<tiff:Orientation>8</tiff:Orientation>"}, False),
         ("CMYK", {}, False),
     ],
 )

@@ -9,9 +9,11 @@ from support.tiny_models import blotches
 from support.videos import moving, record
 
 import deployrt
+from deployrt.cuda.kernels import kernel_source
+from deployrt.cuda.nvrtc import compile_cubin
 from deployrt.media.frames import Frame, _colours
 from deployrt.media.video import VideoReader
-from deployrt.ops.image.yuv import Colours, Yuv
+from deployrt.ops.image.yuv import SOURCE, Colours, Yuv
 from deployrt.vision.flow import Wishes
 from deployrt.vision.runner import Runner
 
@@ -68,6 +70,11 @@ def test_a_job_converts_on_the_host_only_the_frames_that_it_draws_on(
 
     (found, none), (expected, all_nine) = run(False), run(True)
     assert (none, all_nine) == (0, 9) and found == expected
+
+
+def test_nvrtc_compiles_the_kernel():
+    pytest.importorskip("cuda.bindings.nvrtc")
+    assert compile_cubin(kernel_source(SOURCE, HALF=0), (7, 5)).startswith(b"\x7fELF")
 
 
 def test_frames_stay_on_the_host_where_ffmpeg_gives_other_colours(monkeypatch):

@@ -16,6 +16,7 @@ from deployrt.formats.source import NetworkInfo
 from deployrt.tensors import Shape
 
 _RUNS_TO_SETTLE = 2  # The first makes cuDNN's plans, and the second the block for all activations.
+_ROUNDING = 1e-3
 
 
 class _OrtBinding(Binding):
@@ -84,6 +85,7 @@ class ReplayBinding(_OrtBinding):
             for spec in info.inputs:
                 self.stream.upload(self.pointers[spec.name], np.ones(shapes[spec.name], spec.dtype))
             self._graph = owned.enter_context(closing(self._record(provider.ort)))
+            self._check()
 
     def _record(self, ort: Any) -> Graph:
         io, run = self._io_for(self._inner), self._inner.run_with_iobinding
@@ -98,6 +100,24 @@ class ReplayBinding(_OrtBinding):
         if graph is None:
             raise BackendError("this CUDA driver library cannot record graphs")
         return graph
+
+    def _check(self) -> None:
+        """A replay must write what the session's last run did."""
+        expected = self._outputs()
+        for name, values in expected.items():
+            self.stream.upload(self.pointers[name], np.zeros_like(values))
+        self._graph.launch()
+        for name, values in self._outputs().items():
+            if not np.allclose(values, expected[name], _ROUNDING, _ROUNDING, equal_nan=True):
+                raise BackendError(f"a replay gives another {name!r} than a run")
+
+    def _outputs(self) -> dict[str, np.ndarray]:
+        names = (spec.name for spec in self._info.outputs)
+        outputs = {name: np.empty(self.shapes[name], self.dtypes[name]) for name in names}
+        for name, values in outputs.items():
+            self.stream.download(values, self.pointers[name])
+        self.stream.synchronize()
+        return outputs
 
     def enqueue(self) -> None:
         self._graph.launch()

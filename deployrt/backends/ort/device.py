@@ -43,7 +43,8 @@ class _Shared:
             self._sessions.append(provider.open(self.stream))
         self._planned = self._last = tuple[Shape, ...]()
         self._repeats = 0
-        self.can_replay = True
+        self._replans = not provider.has_one_size and "Conv" in provider.operators
+        self.can_replay = provider.has_one_size and _NEVER_REPLAYED.isdisjoint(provider.operators)
         self.output_shapes: dict[object, dict[str, Shape]] = {}  # By the inputs' shapes.
 
     @property
@@ -56,7 +57,7 @@ class _Shared:
             self._repeats = self._repeats + 1 if shapes == self._last else 0
             self._last = shapes
             is_worth_plans = not self._planned or self._repeats >= _REPEATS_WORTH_PLANS
-            if is_worth_plans or self._provider.has_one_size:
+            if is_worth_plans or not self._replans:
                 self._planned = shapes
             if shapes != self._planned and len(self._sessions) == 1:
                 self._sessions.append(self._provider.open_for_any_size(self.stream))
@@ -85,7 +86,7 @@ class OrtDeviceSession(OrtSession, DeviceSession):
 
     def bind(self, shapes: Mapping[str, Shape], turn: int = 0) -> Binding:
         shapes, shared = {**shapes, **self._output_shapes(shapes)}, self._shared
-        if shared.can_replay and self._suits_replay():
+        if shared.can_replay:
             try:
                 return ReplayBinding(self._provider, self.driver, shapes)
             except OutOfMemoryError:
@@ -94,10 +95,6 @@ class OrtDeviceSession(OrtSession, DeviceSession):
                 shared.can_replay = False
                 logger.info("ONNX Runtime runs without a CUDA graph, which costs speed: %s", error)
         return EagerBinding(self.driver, self._info, shapes, shared.stream, shared.session_for)
-
-    def _suits_replay(self) -> bool:
-        operators = self._provider.request.store.tails.operators
-        return self._provider.has_one_size and _NEVER_REPLAYED.isdisjoint(operators)
 
     def _output_shapes(self, shapes: Mapping[str, Shape]) -> dict[str, Shape]:
         outputs = {one.name: tuple(one.shape) for one in self._shared.planning.get_outputs()}

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from deployrt.backends.base import LoadRequest
@@ -26,14 +26,18 @@ class CudaProvider:
 
     @property
     def half(self) -> bool:
-        return self.request.option.ort_option.enable_fp16
+        return self.request.option.asks_fp16(self.request.option.ort_option)
 
-    @property
+    @cached_property
     def has_one_size(self) -> bool:
         """Whether all inputs have known sizes, but for the batch."""
         known = {spec.name: spec.shape for spec in self.request.store.info.inputs}
         known |= {name: sizes.pattern for name, sizes in self.request.shapes.items()}
         return all(size >= 0 for shape in known.values() for size in shape[1:])
+
+    @property
+    def operators(self) -> Collection[str]:
+        return self.request.store.tails.operators
 
     def open(self, stream: Stream | None = None) -> Any:
         return self._open(self.request.onnx(self.half), self._options(), stream)
