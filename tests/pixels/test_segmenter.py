@@ -59,8 +59,9 @@ def test_settings_outlive_a_clone_and_a_pickle_and_a_softmax_is_taken_once(tmp_p
         assert max(result.score_map) == pytest.approx(1 / (1 + 2 * np.exp(-4)), abs=1e-4)
         with model.clone() as twin, pickle.loads(pickle.dumps(model)) as copy:
             assert twin.predict(IMAGE) == copy.predict(IMAGE) == result
-        outputs = model.runtime.infer({"x": np.asarray(model.preprocessor.run([IMAGE])[0])})
-        assert model.postprocessor.run(outputs, {"shape_info": [[64, 96]]}) == [result]
+        (tensor,), sizes = model.preprocessor.run([IMAGE])
+        assert sizes == {"shape_info": [[64, 96]]}
+        assert model.postprocessor.run(model.runtime.infer({"x": tensor}), sizes) == [result]
         assert (
             (result.filter(0.9).label_map_array == 255).sum()
             == np.less(result.score_map, 0.9).sum()
@@ -72,7 +73,7 @@ def test_a_vertical_screen_turns_the_size(folder):
     view = segmentation.PaddleSegPreprocessor(folder / "deploy.yaml")
     for upright, shape in ((True, [48, 32]), (True, [48, 32]), (False, [32, 48])):
         view.is_vertical_screen = upright
-        assert list(view.run([IMAGE])[0].shape) == [1, 3, *shape]
+        assert list(view.run([IMAGE])[0][0].shape) == [1, 3, *shape]
 
 
 @pytest.mark.parametrize(

@@ -54,9 +54,10 @@ class PaddleSegPreprocessor(PaddlePreprocessor):
         else:
             del self._owner._landscape_steps
 
-    def run(self, input_ims: Sequence[Any]) -> list[FDTensor]:
-        """The network's one input. Smaller tensors are padded with zeros, not stretched."""
-        return [self._batch([to_bgr(image) for image in input_ims])[0]]
+    def run(self, input_ims: Sequence[Any]) -> tuple[list[FDTensor], dict[str, list[list[int]]]]:
+        """The network's one input, and ``imgs_info``. Smaller tensors are padded, not stretched."""
+        images = [to_bgr(image) for image in input_ims]
+        return [self._batch(images)[0]], {"shape_info": [list(one.shape[:2]) for one in images]}
 
 
 def _setting(name: str) -> Any:
