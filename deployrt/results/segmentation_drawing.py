@@ -16,6 +16,7 @@ from deployrt.results.names import class_name
 from deployrt.results.segmentation import SegmentationResult
 
 _MOST_LISTED = 12
+_LEAST_SHARE = 0.005  # Less would be listed as 0.00.
 
 
 def draw_label_map(image: Any, result: SegmentationResult, tags: bool) -> np.ndarray:
@@ -32,7 +33,7 @@ def draw_label_map(image: Any, result: SegmentationResult, tags: bool) -> np.nda
     edges = cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, np.ones((pen.line_size + 1,) * 2))
     cv2.copyTo(paint, tinted & (edges > 0), canvas)
     if tags:
-        listed = list(areas)[:_MOST_LISTED]
+        listed = [one for one in areas if areas[one] > _LEAST_SHARE * labels.size][:_MOST_LISTED]
         shares = np.array([areas[label] / labels.size for label in listed])
         draw_list(canvas, shares, np.array(listed), result.names, pen)
     return canvas
