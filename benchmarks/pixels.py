@@ -48,7 +48,7 @@ def race(args, name: str, owned: ExitStack) -> None:
         tasks[f"deployrt {backend}"] = timed(partial(ours.predict, image))
     own = list(tasks)
     peer = "fastdeploy" if ENTRIES[name] == "paddle" else "ultralytics"
-    backends = ("openvino", "ort", "paddle") if peer == "fastdeploy" else ("ort",)
+    backends = ("openvino", "ort", "paddle") if peer == "fastdeploy" else ("openvino",)
     for backend in backends if getattr(args, peer) else ():
         files = path, args.data / "images/000000014439.jpg", scratch / "result.npy"
         command = [getattr(args, peer), Path(__file__).with_name("pixels_peer.py"), peer, backend]
@@ -76,7 +76,7 @@ if __name__ == "__main__":
     parser = parser_with_data(__doc__)
     parser.add_argument("--models", nargs="+", choices=ENTRIES, default=list(ENTRIES))
     parser.add_argument("--fastdeploy", help="a Python that has FastDeploy 1.0.7")
-    parser.add_argument("--ultralytics", help="a Python that has Ultralytics and ONNX Runtime")
+    parser.add_argument("--ultralytics", help="a Python that has Ultralytics and OpenVINO")
     parser.add_argument("--rounds", type=int, default=6)
     arguments = parser.parse_args()
     for entry in arguments.models:

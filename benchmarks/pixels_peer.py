@@ -3,6 +3,7 @@
 Usage: pixels_peer.py fastdeploy|ultralytics BACKEND MODEL IMAGE RESULT.npy
 """
 
+import json
 import os
 import sys
 import time
@@ -29,10 +30,19 @@ def fastdeploy(backend, folder, scratch):
 
 
 def ultralytics(backend, file, scratch):
+    """On the folder that its OpenVINO export would write."""
     os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=str(scratch))
+    sys.modules["openvino_telemetry"] = None
+    import openvino
     from ultralytics import YOLO
 
-    model = YOLO(file, task="semantic")
+    folder, network = scratch / "model_openvino_model", openvino.Core().read_model(file)
+    openvino.save_model(network, folder / "model.xml", False)
+    facts = {"task": "semantic", "stride": 32, "batch": 1, "imgsz": list(network.input().shape)[2:]}
+    (folder / "metadata.yaml").write_text(
+        json.dumps({**facts, "names": list(map(str, range(255)))})
+    )
+    model = YOLO(folder, task="semantic")
     return (
         lambda image: model.predict(image, device="cpu", verbose=False)[0],
         lambda result: np.ravel(result.semantic_mask.data),

@@ -16,6 +16,9 @@ from deployrt.results.common import ResultBase
 from deployrt.results.detection import DetectionResult
 from deployrt.results.names import selected
 
+_FAINT = 0.2  # A heat map with no higher peak is too flat to say where the joint is.
+_SLACK = 2  # Times the tolerances for boxes.
+
 
 class KeyPointDetectionResult(ResultBase):
     """``keypoints_array`` has them all. FastDeploy's lists, which are flat over the people, are
@@ -65,6 +68,9 @@ class KeyPointDetectionResult(ResultBase):
     def to_detections(self) -> DetectionResult:
         """A row for each person, with the joints. Its box and score are the detector's, or with
         no detector the joints' extent and mean score."""
+        return self._from_same_image(self._boxes().attach(keypoints=self.keypoints_array.copy()))
+
+    def _boxes(self) -> DetectionResult:
         joints, people = self.keypoints_array, self._people
         if people is None or len(people) != len(joints):
             rows = [[*one.min(0)[:2], *one.max(0)[:2], one[:, 2].mean()] for one in joints]
@@ -72,7 +78,7 @@ class KeyPointDetectionResult(ResultBase):
         labels = np.zeros(len(joints), np.int32)
         found = DetectionResult.from_arrays(people[:, :4].copy(), people[:, 4].copy(), labels)
         found.names = self.names
-        return self._from_same_image(found.attach(keypoints=joints.copy()))
+        return found
 
     def filter(
         self, min_score: MinScore | None = None, classes: Classes | None = None
@@ -108,8 +114,30 @@ class KeyPointDetectionResult(ResultBase):
         tolerance: Tolerance,
         loose: tuple[KeyPointDetectionResult, KeyPointDetectionResult],
     ) -> Agreement:
-        candidates = loose[0].to_detections(), loose[1].to_detections()
-        return self.to_detections().compare(reference.to_detections(), tolerance, candidates)
+        """People are paired by their boxes. A joint that lies elsewhere with the same score is a
+        close call between two peaks, or if it is faint, no difference."""
+        ours, theirs, tally = self.keypoints_array, reference.keypoints_array, Agreement()
+        if self._people is not None and reference._people is not None:
+            found, expected, *others = (one._boxes() for one in (self, reference, *loose))
+            tally = found.compare(expected, tolerance, (others[0], others[1]))
+            if not (len(ours) and len(theirs)):
+                return tally
+            gaps = np.abs(found.boxes_array[:, None] - expected.boxes_array).max(axis=2)
+            paired = gaps.min(axis=1) <= tolerance.pixels
+            ours, theirs = ours[paired], theirs[gaps.argmin(axis=1)[paired]]
+        if ours.shape != theirs.shape:
+            return Agreement(len(theirs), missing=len(theirs), extra=len(ours))
+        differences = np.abs(ours - theirs).reshape(-1, 3)
+        is_clear = theirs[..., 2].ravel() > _FAINT
+        moved = differences[is_clear, :2].max(axis=1) > _SLACK * tolerance.pixels
+        joints = Agreement(
+            len(differences),
+            beyond_tolerance=int((differences[:, 2] > _SLACK * tolerance.score).sum()),
+            close_calls=int(moved.sum()),
+            score_difference=float(differences[:, 2].max(initial=0)),
+        )
+        tally.merge(joints)
+        return tally
 
     def __len__(self) -> int:
         """The number of people."""

@@ -12,6 +12,7 @@ import deployrt
 import deployrt.pipeline
 from deployrt.errors import InputError, ModelError, OptionError
 from deployrt.jobs import evaluate_model
+from deployrt.results.agreement import TOLERANCES
 from deployrt.results.detection import DetectionResult
 from deployrt.results.keypoints import KeyPointDetectionResult, vis_keypoint_detection
 from deployrt.vision.keypointdetection import PPTinyPose
@@ -125,6 +126,22 @@ def test_fastdeploys_fields_may_be_written():
 def test_a_bad_configuration_is_named(tmp_path, old, new, words):
     with pytest.raises(ModelError, match=words):
         PPTinyPose(tiny_poser(tmp_path, POSE_CONFIG.replace(old, new)))
+
+
+def test_a_faint_joint_or_a_few_may_move_but_no_score_may():
+    joints = np.tile(np.float32([10, 10, 0.9]), (1, 17, 1))
+    joints[0, :8, 2] = 0.1
+
+    def agrees(rows, change, people):
+        changed = joints.copy()
+        changed[0, rows] += np.float32(change)
+        a, b = (KeyPointDetectionResult.from_arrays(one, people) for one in (changed, joints))
+        return a.compare(b, TOLERANCES["fp32"], (a, b)).holds
+
+    for people in (None, np.float32([[0, 0, 50, 50, 0.9]])):
+        assert agrees(np.s_[:10], (30, 0, 0), people)
+        assert not agrees(np.s_[:11], (30, 0, 0), people)
+        assert not agrees(0, (0, 0, 0.01), people)
 
 
 def annotate(path, shift):
