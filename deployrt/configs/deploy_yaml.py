@@ -17,6 +17,7 @@ from deployrt.ops.image.plan import Size
 from deployrt.ops.image.preprocessing import Preprocessing
 
 _FILTERS = ("NEAREST", "LINEAR", "CUBIC", "AREA", "LANCZOS4")  # In the order of INTERPOLATIONS.
+_OUTPUT_OPS = ("argmax", "softmax", "none")
 _PADDLEX_RESIZE = {"keep_ratio": True, "size_divisor": 32}  # Its defaults are not PaddleSeg's.
 
 
@@ -50,10 +51,13 @@ def read_deploy_yaml(path: Path, fixed_size: Size | None = None) -> DeployConfig
             found.insert(0, steps.Resize(size, keep_ratio=False))
         if not section["is_paddlex"]:
             found.insert(0, steps.ToFloat())
+        last = values.choice(
+            "output_op", str(section.get("output_op", "none")).lower(), _OUTPUT_OPS
+        )
         preprocessing = Preprocessing((*found, steps.Permute()))
     except OptionError as error:
         raise ModelError(f"{path}: {error}") from None
-    return DeployConfig(preprocessing, section.get("output_op") == "softmax")
+    return DeployConfig(preprocessing, last == "softmax")
 
 
 def _stated_size(shape: Any) -> Size | None:

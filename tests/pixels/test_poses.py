@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from support.pixel_models import POSE_CONFIG, spots, tiny_poser
-from support.tiny_models import blotches, tiny_detector
+from support.tiny_models import blotches, option_for, tiny_detector
 
 import deployrt
 import deployrt.pipeline
@@ -74,7 +74,7 @@ def test_the_zoos_people(shared, tmp_path):
     with tarfile.open(shared / "zoo/paddle/pp_tinypose.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     expected = np.load(tmp_path / "pp_tinypose/expected.npz")
-    with PPTinyPose(tmp_path / "pp_tinypose") as model:
+    with PPTinyPose(tmp_path / "pp_tinypose", option_for("onnxruntime")) as model:
         for name in ("bus", "000000014439"):
             people = boxes(expected[f"{name}/person_rows"])
             found = model.predict(shared / f"images/{name}.jpg", people).keypoints_array

@@ -116,6 +116,13 @@ def test_a_bad_transform_is_named(tmp_path, transform, words):
         deployrt.load(tiny_segmenter(tmp_path, transform))
 
 
+def test_a_mistyped_output_op_is_refused(tmp_path):
+    path = tiny_segmenter(tmp_path, last="softmax") / "deploy.yaml"
+    path.write_text(path.read_text().replace("softmax", "sofmax"))
+    with pytest.raises(ModelError, match="output_op must be argmax or softmax or none"):
+        read_deploy_yaml(path)
+
+
 def test_the_result(model):
     result = model.predict(IMAGE)
     assert result.shape == [64, 96] and result.areas() == {0: 3072, 1: 2304, 2: 768}
