@@ -174,7 +174,7 @@ def test_mean_iou(model, tmp_path):
     pair = "leftImg8bit/val/town/a_leftImg8bit.png gtFine/val/town/a_gtFine_{}.png\r\n"
     (tmp_path / "val.txt").write_text(pair.format("labelTrainIds"))
     expected = {"miou": (1 + 2 / 3 + 1 / 2) / 3, "pixel_accuracy": 6 / 7}
-    for where in ((images, maps), (tmp_path, tmp_path / "val.txt")):
+    for where in ((images, maps), (tmp_path, tmp_path / "val.txt"), [tmp_path / "val.txt"] * 2):
         assert evaluate_model(model, *where).metrics == pytest.approx(expected)
     theirs = eval_segmentation(model, tmp_path)
     assert theirs["miou"] == pytest.approx(expected["miou"] * 3 / 19)
@@ -201,3 +201,14 @@ def test_commands(cli, folder, tmp_path):
     )
     assert "agrees" in cli("verify", folder, "images", "--backend", "openvino")
     assert "resize, then the best class" in cli("inspect", folder)
+
+
+def test_a_free_size_takes_each_image_as_it_is(any_option, tmp_path, monkeypatch):
+    monkeypatch.setattr(map_kernels, "_BLOCKS", 4)
+    images, maps = zip(stripes(33, 47), stripes(70, 41), stripes(33, 47), strict=True)
+    option = any_option()
+    option.trt_option.set_shape("x", [1, 3, 32, 32], [1, 3, 64, 64], [1, 3, 96, 96])
+    with deployrt.load(tiny_segmenter(tmp_path, "", size=("H", "W")), option) as model:
+        assert ("on the GPU" in model.pipeline) == (model.runtime.backend != "onnxruntime")
+        for result, expected in zip(model.batch_predict(images), maps, strict=True):
+            assert np.array_equal(result.label_map_array, expected)

@@ -42,7 +42,7 @@ class OverlapScorer:
         self._read(self._maps[0][1])  # The wrong kind of file shows before a backend starts.
 
     def images(self, folder: Path) -> list[Path]:
-        return find_images(folder, self._maps)
+        return find_images(folder.parent if folder.is_file() else folder, self._maps)
 
     def only(self, places: Sequence[int]) -> OverlapScorer:
         twin = copy.copy(self)
