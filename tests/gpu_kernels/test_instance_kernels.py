@@ -142,7 +142,7 @@ def test_keypoints_follow_a_shortlist_that_ran_out_and_rows_that_spill(driver, v
     _, words, ran_again = behind_nms(
         driver, [table], extras, work, settings, mapping, lambda boxes: 12 * len(boxes)
     )
-    anchors = cpu.nms(view_candidates("yolov8", [table], 1, extras.count), settings).anchors
+    anchors = cpu.nms(view_candidates("yolov8", [table], 1, extras.values), settings).anchors
     assert ran_again if keep_top_k > 0 else len(anchors) > 1024
     expected = points.keypoints(table[1, 6:, anchors].reshape(-1, 4, values), mapping)
     np.testing.assert_array_equal(words.view(np.float32), expected.ravel())

@@ -11,6 +11,7 @@ from deployrt.errors import BackendError
 from deployrt.ops.image import cuda as image_kernels
 from deployrt.ops.image.preprocessing import Preprocessing
 from deployrt.ops.image.steps import Letterbox, NormalizeImage, Pad, PadStride, Permute, Resize
+from deployrt.ops.instances import cuda as instance_kernels
 from deployrt.ops.nms import cuda as nms_kernels
 
 IMAGENET = NormalizeImage((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -72,7 +73,11 @@ def test_fp16_input(driver):
     )
 
 
-@pytest.mark.parametrize("file", [image_kernels.SOURCE, nms_kernels.SOURCE], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "file",
+    [image_kernels.SOURCE, nms_kernels.SOURCE, instance_kernels.SOURCE],
+    ids=lambda p: p.name,
+)
 @pytest.mark.parametrize(("half", "capability"), [(0, (9, 0)), (1, (7, 5))])
 def test_nvrtc_compiles(file, half, capability):
     pytest.importorskip("cuda.bindings.nvrtc")

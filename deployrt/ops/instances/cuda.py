@@ -33,7 +33,7 @@ _LAUNCHES = {
 
 class Work(NamedTuple):
     kernel: Literal["keypoints", "rotated_corners", "masks"]
-    count: int = 0  # Of points, or of planes.
+    parts: int = 0  # How many points or planes there are.
     size: int = 0  # The values of a point.
     planes: int = 0  # Their device address.
 
@@ -69,7 +69,7 @@ class DeviceInstances:
         """The block to upload to ``address``. Only masks need the axes."""
         self._address, kept, work = address, self._kept, self._work
         pointers = kept.rows, kept.boxes, kept.extras, work.planes, self._room, address + _JOB.size
-        block = _JOB.pack(*pointers, kept.words, *kept.strides, work.count, work.size)
+        block = _JOB.pack(*pointers, kept.words, *kept.strides, work.parts, work.size)
         for (offset, scale, clip_to), its_axes in zip(mappings, axes, strict=True):
             down, across = its_axes or (_NO_AXIS, _NO_AXIS)
             block += _PLACE.pack(*offset, *scale, *clip_to, *down, *across)

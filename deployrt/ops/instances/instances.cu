@@ -21,7 +21,7 @@ struct Job {
   const Room* room;
   const Place* places;
   int kept_words, image_stride, anchor_stride, column_stride;
-  int count, size;  // Points and the values of each, or planes and nothing.
+  int parts, size;  // Points and the values of each, or planes and nothing.
 };
 
 struct Kept {
@@ -58,7 +58,7 @@ __device__ inline void write_rows(const Job& job, int each, Value value) {
 KERNEL(kThreads) keypoints(const Job* __restrict__ shared_job) {
   const Job job = *shared_job;
   const Place place = job.places[blockIdx.z];
-  write_rows(job, 3 * job.count, [&](int anchor, int i) -> float {
+  write_rows(job, 3 * job.parts, [&](int anchor, int i) -> float {
     int field = i % 3, limit = field ? place.height : place.width;
     if (field == job.size) return 1;
     float value = value_at(job, job.extras, anchor, i / 3 * job.size + field);
@@ -111,7 +111,7 @@ KERNEL(kThreads) masks(const Job* __restrict__ shared_job) {
   const Kept kept = kept_of(job);
   const Room room = *job.room;
   const Place place = job.places[blockIdx.z];
-  const int plane = place.down.cells * place.across.cells, mixed = job.extras ? job.count : 1;
+  const int plane = place.down.cells * place.across.cells, mixed = job.extras ? job.parts : 1;
   if (threadIdx.x == 0) start = 0;
 
   for (int row = blockIdx.y; row < kept.count; row += gridDim.y) {
@@ -128,7 +128,7 @@ KERNEL(kThreads) masks(const Job* __restrict__ shared_job) {
     if ((long long)start + window.words > room.size) return;
     unsigned* out = room.words + blockIdx.z * room.size + start;
     const Element* planes =
-        job.planes + ((long long)blockIdx.z * job.count + (job.extras ? 0 : anchor)) * plane;
+        job.planes + ((long long)blockIdx.z * job.parts + (job.extras ? 0 : anchor)) * plane;
     auto mix = [&](int y, int x) {
       const Element* cell = planes + y * place.across.cells + x;
       float sum = 0;

@@ -25,7 +25,8 @@ class Axis(NamedTuple):
     pixels: int
 
 
-def axes_of(cells: Sequence[int], geometry: Geometry, size: Size) -> tuple[Axis, Axis]:
+@functools.lru_cache(maxsize=256)
+def axes_of(cells: tuple[int, ...], geometry: Geometry, size: Size) -> tuple[Axis, Axis]:
     """Down and across. The factor is the least that puts the padding's edges between values."""
     sides = list(zip(cells, geometry.canvas, geometry.offset, geometry.resized, size, strict=True))
 
@@ -57,7 +58,7 @@ class PackedMasks(Sequence[np.ndarray]):
 
     def __init__(self, boxes: np.ndarray, size: Size) -> None:
         """A box's window has the pixels with ``x1 <= x < x2`` and ``y1 <= y < y2``."""
-        inside = np.fmin(np.fmax(boxes, 0), np.float32([size[1], size[0]] * 2))
+        inside = np.fmin(np.fmax(boxes, 0), np.array(size[::-1] * 2, np.float32))
         self.windows = windows = np.ceil(inside).astype(np.int32)  # Left, top, width, height.
         windows[:, 2:] = np.maximum(windows[:, 2:] - windows[:, :2], 0)
         counts = ((windows[:, 2].astype(np.int64) + 7 >> 3) * windows[:, 3] >> 2) + 1

@@ -6,8 +6,8 @@ import numpy as np
 
 from deployrt.ops.nms.mapping import BoxMapping
 
-_ALONG = np.float32([[0.5], [0.5], [-0.5], [-0.5]])
-_ACROSS = np.float32([[0.5], [-0.5], [-0.5], [0.5]])
+_ALONG = np.array([[0.5], [0.5], [-0.5], [-0.5]], np.float32)
+_ACROSS = np.array([[0.5], [-0.5], [-0.5], [0.5]], np.float32)
 
 
 def keypoints(values: np.ndarray, mapping: BoxMapping) -> np.ndarray:
@@ -20,7 +20,7 @@ def keypoints(values: np.ndarray, mapping: BoxMapping) -> np.ndarray:
 
 def rotated_corners(boxes: np.ndarray, angles: np.ndarray, mapping: BoxMapping) -> np.ndarray:
     """``[K, 8]``, never clipped, of centres and sides ``[K, 4]`` and radians ``[K]``."""
-    offset, scale = (np.float32([x, y]) for y, x in mapping[:2])
+    offset, scale = (np.array([x, y], np.float32) for y, x in mapping[:2])
     centres, sides = (boxes[:, :2] - offset) / scale, boxes[:, 2:] / scale
     cos, sin = np.cos(angles, dtype=np.float32), np.sin(angles, dtype=np.float32)
     along = np.column_stack([cos, sin]) * sides[:, :1]

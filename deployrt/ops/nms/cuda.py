@@ -39,7 +39,7 @@ _SHORTEST_SHORTLIST = 1000
 class Extras(NamedTuple):
     """The values that follow each anchor's scores, for a head whose rows other kernels read."""
 
-    count: int
+    values: int
     # With a "label", each anchor has one score, and its label comes back as a float's bits.
     first: Literal["angle", "label", ""] = ""
 

@@ -34,6 +34,7 @@ from deployrt.ops.nms.settings import NmsSettings
 from deployrt.ops.thresholds import HIGHEST_SCORE, check_fraction
 from deployrt.results.detection import DetectionResult
 from deployrt.vision.detection.layouts import HostLayout, decode_levels, final_rows
+from deployrt.vision.detection.on_device import DeviceBoxDecoder
 from deployrt.vision.pipeline.decoder import Decoder, DeviceDecoder, Use
 from deployrt.vision.pipeline.picture import Picture
 from deployrt.vision.pipeline.spec import ModelSpec
@@ -176,7 +177,7 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
                 nms = replace(nms, score_threshold=0.01, iou_threshold=0.65, keep_top_k=100)
             nms = replace(nms, keep_top_k=given.get("max_boxes", nms.keep_top_k))
         if "agnostic_nms" in given:
-            nms = _across_classes(nms, given["agnostic_nms"])
+            nms = _with_agnostic(nms, given["agnostic_nms"])
         nms = self.with_thresholds(spec, nms, conf, given.get("nms_iou_threshold"))
         if use == "loose":
             nms = replace(nms, method="none" if nms.method == "hard" else nms.method, keep_top_k=-1)
@@ -230,26 +231,9 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
             return super().on_device(driver, store, binding, settings)
         outputs = [(binding.pointers[name], binding.shapes[name]) for name in self.outputs]
         dtype, stream = np.dtype(self.dtypes(store.info)[0]), binding.stream
-        return _DeviceBoxes(
+        return DeviceBoxDecoder(
             self, DeviceNms(driver, store.cache, stream, self.candidates, outputs, dtype, settings)
         )
-
-
-class _DeviceBoxes:
-    def __init__(self, decoder: BoxDecoder, nms: DeviceNms) -> None:
-        self._decoder, self._nms, self.block_size = decoder, nms, nms.block_size
-
-    def pack(self, address: int, settings: NmsSettings, pictures: Sequence[Picture]) -> bytes:
-        return self._nms.pack(address, settings, [self._decoder.mapping(one) for one in pictures])
-
-    def enqueue(self, address: int) -> None:
-        self._nms.enqueue(address)
-
-    def collect(self, pictures: Sequence[Picture], settings: NmsSettings) -> list[DetectionResult]:
-        return [DetectionResult.from_arrays(*rows) for rows in self._nms.collect(len(pictures))]
-
-    def close(self) -> None:
-        self._nms.close()
 
 
 def _has_nan_scores(candidates: Candidates) -> bool:
@@ -262,7 +246,7 @@ def _rows_vary(decoder: BoxDecoder, info: NetworkInfo) -> bool:
     return HOLDS_NMS in info.metadata and any(-1 in shape[1:] for shape in shapes)
 
 
-def _across_classes(nms: NmsSettings, wanted: Any) -> NmsSettings:
+def _with_agnostic(nms: NmsSettings, wanted: Any) -> NmsSettings:
     """A model that runs no NMS gets hard NMS, whose limit it has had no use for."""
     if wanted not in (False, True):
         raise OptionError(f"agnostic_nms must be True or False, not {wanted!r:.60}")

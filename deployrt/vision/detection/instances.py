@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -21,15 +21,12 @@ from deployrt.ops.nms.settings import NmsSettings
 from deployrt.results.detection import DetectionResult
 from deployrt.results.masks import InstanceMasks
 from deployrt.vision.detection.decoder import BoxDecoder
-from deployrt.vision.detection.instances_on_device import DeviceInstanceDecoder
+from deployrt.vision.detection.on_device import DeviceInstanceDecoder
 from deployrt.vision.pipeline.decoder import Decoder, DeviceDecoder
 from deployrt.vision.pipeline.picture import Picture
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    # How many words the GPU has written for some rows, and how to make their result of those.
-    Pending = tuple[int, Callable[[np.ndarray], DetectionResult]]
+# How many words the GPU has written for some rows, and how to make their result of those.
+Pending = tuple[int, Callable[[np.ndarray], DetectionResult]]
 
 
 @dataclass(frozen=True)

@@ -150,4 +150,4 @@ def _joins_fields(tail: Tail) -> bool:
 
 def _values_of_a_point(tail: Tail) -> int:
     """Places are scaled by the strides, and then joined to their scores if they have any."""
-    return {("Concat",): 3, ("Mul",): 2}.get(tail.parts[2:], 0)
+    return {"Concat": 3, "Mul": 2}.get(tail.parts[2], 0) if len(tail.parts) == 3 else 0

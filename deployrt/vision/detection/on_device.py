@@ -1,4 +1,4 @@
-"""NMS, and then masks, keypoints or rotated boxes, without leaving the GPU."""
+"""NMS, and then any masks, keypoints or rotated boxes, without leaving the GPU."""
 
 from __future__ import annotations
 
@@ -20,7 +20,25 @@ from deployrt.results.detection import DetectionResult
 from deployrt.vision.pipeline.picture import Picture
 
 if TYPE_CHECKING:
+    from deployrt.vision.detection.decoder import BoxDecoder
     from deployrt.vision.detection.instances import InstanceDecoder
+
+
+class DeviceBoxDecoder:
+    def __init__(self, decoder: BoxDecoder, nms: DeviceNms) -> None:
+        self._decoder, self._nms, self.block_size = decoder, nms, nms.block_size
+
+    def pack(self, address: int, settings: NmsSettings, pictures: Sequence[Picture]) -> bytes:
+        return self._nms.pack(address, settings, [self._decoder.mapping(one) for one in pictures])
+
+    def enqueue(self, address: int) -> None:
+        self._nms.enqueue(address)
+
+    def collect(self, pictures: Sequence[Picture], settings: NmsSettings) -> list[DetectionResult]:
+        return [DetectionResult.from_arrays(*rows) for rows in self._nms.collect(len(pictures))]
+
+    def close(self) -> None:
+        self._nms.close()
 
 
 class DeviceInstanceDecoder:
@@ -57,8 +75,8 @@ class DeviceInstanceDecoder:
         return NmsSettings("none", max(settings.score_threshold, 0), keep_top_k=-1)
 
     def pack(self, address: int, settings: NmsSettings, pictures: Sequence[Picture]) -> bytes:
-        mappings = [self._decoder.mapping(one) for one in pictures]
-        axes = [self._cells and axes_of(self._cells, one.geometry, one.size) for one in pictures]
+        mappings, cells = [self._decoder.mapping(one) for one in pictures], self._cells
+        axes = [axes_of(cells, one.geometry, one.size) if cells else () for one in pictures]
         block = self._nms.pack(address, self._applied(settings), mappings)
         return block + self._instances.pack(address + len(block), mappings, axes)
 
