@@ -1,9 +1,10 @@
-"""Run a model on images and videos, and count and draw what it finds.
+"""Run a model on images, videos and cameras, and count and draw what it finds.
 
 examples:
   deployrt predict
   deployrt predict photos/ street.mp4 --model yolov8n --classes person,car
   deployrt predict "photos/*.png" --model yolov8n.onnx --json - --no-save
+  deployrt predict rtsp://camera/door --classes person --line 320,0,320,480 --csv door.csv
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ from deployrt.cli.common import (
     positive_int,
 )
 from deployrt.cli.console import progress_bars, say
+from deployrt.cli.frame_flags import add_frame_arguments
 from deployrt.cli.models import add_model_arguments, keywords_from, spec_from
 from deployrt.cli.on_ray import check_ray_arguments, records_from_ray
 from deployrt.cli.signals import stop_on_signal
@@ -38,7 +40,7 @@ if TYPE_CHECKING:
     from deployrt.jobs.outputs import Outputs
     from deployrt.jobs.plan import Plan
     from deployrt.jobs.run import Totals
-    from deployrt.vision.pipeline.spec import ModelSpec
+    from deployrt.vision.composite_spec import Spec
 
 DEFAULT_OUTPUT = "predictions"
 
@@ -48,7 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "sources",
         nargs="*",
         metavar="SOURCE",
-        help="an image, video, folder or glob pattern. Default: a bundled photo",
+        help="an image, video, folder, glob pattern, webcam index, or rtsp:// or http:// stream. "
+        "Default: a bundled photo",
     )
     add_model_arguments(parser, "the lowest score to keep. Default for boxes: 0.5")
     parser.add_argument(
@@ -59,10 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="keep only these classes, by name or id: person,car",
     )
 
-    frames = parser.add_argument_group("which frames of a video run")
-    frames.add_argument("--stride", type=positive_int, default=1, metavar="N", help="every Nth")
-    frames.add_argument("--start", metavar="TIME", help="from this time: 90, 1:30 or 0:01:30")
-    frames.add_argument("--end", metavar="TIME", help="until before this time")
+    add_frame_arguments(parser)
 
     output = parser.add_argument_group("what is written")
     copies = output.add_mutually_exclusive_group()
@@ -78,6 +78,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_argument(
         "--json", metavar="FILE", help="write a JSON line for each image or frame; - is stdout"
     )
+    output.add_argument("--csv", metavar="FILE", help="write a row for each finding; - is stdout")
     output.add_argument("--coco", metavar="FILE", help="write COCO results; - is stdout")
     output.add_argument(
         "--annotations", metavar="FILE", help="take the ids for --coco from these COCO annotations"
@@ -110,7 +111,7 @@ def run(args: argparse.Namespace) -> int:
     check_ray_arguments(args)
     spec, plan = _plan(args, option, _outputs(args))
     counts = None
-    if "-" not in (args.json, args.coco):
+    if "-" not in (args.json, args.coco, args.csv):
         wanted = [class_name(spec.labels, label) for label in plan.selection.classes or ()]
         is_lone = len(plan.images) + len(plan.videos) == 1
         counts = CountsSink(partial(say, stdout=sys.stdout), is_lone, wanted)
@@ -119,36 +120,39 @@ def run(args: argparse.Namespace) -> int:
         stack.enter_context(redirect_stdout(sys.stderr))
         on_ray = None if args.ray is None else partial(records_from_ray, args, option, plan)
         model = None
-        if plan.videos_left or (plan.images_left and not on_ray):
+        if plan.videos_left or plan.cameras or (plan.images_left and not on_ray):
             suiting = option_for_job(spec, option, plan.length(with_images=not on_ray))
             model = start_model(replace(spec, settings=plan.settings), suiting)
             stack.enter_context(model)
-        with stop_on_signal() as stop, progress_bars() as bars, tuned_for_jobs():
-            totals = Run(plan, model, bars, stop, on_ray, args.batch_size).write(counts=counts)
-    _sum_up(totals, plan)
+        with stop_on_signal() as stop:
+            with progress_bars() as bars, tuned_for_jobs():
+                totals = Run(plan, model, bars, stop, on_ray, args.batch_size).write(counts=counts)
+            if totals.complete or not stop.is_set():
+                _sum_up(totals, plan)
     return ExitCode.OK
 
 
 def _outputs(args: argparse.Namespace) -> Outputs:
     from deployrt.jobs.outputs import Outputs
 
-    lines, coco = (
+    lines, coco, table = (
         sys.stdout if name == "-" else Path(name) if name else None
-        for name in (args.json, args.coco)
+        for name in (args.json, args.coco, args.csv)
     )
     annotations = Path(args.annotations) if args.annotations else None
-    return Outputs(None if args.no_save else args.output, lines, coco, annotations, args.resume)
+    copies = None if args.no_save else args.output
+    return Outputs(copies, lines, coco, annotations, args.resume, table)
 
 
-def _plan(
-    args: argparse.Namespace, option: RuntimeOption, outputs: Outputs
-) -> tuple[ModelSpec, Plan]:
+def _plan(args: argparse.Namespace, option: RuntimeOption, outputs: Outputs) -> tuple[Spec, Plan]:
     from deployrt.hub.sample import PHOTO_CREDIT, sample_photo
     from deployrt.jobs.outputs import model_files
     from deployrt.jobs.plan import Plan, find
+    from deployrt.jobs.tracks import Tracking
     from deployrt.media.sampling import Sampling
 
     sampling = Sampling.of(args.stride, args.start, args.end)
+    tracking = Tracking.of(args.track, args.line, args.zone, args.anchor)
     settings_files = map(Path, filter(None, [args.labels, args.model_config_file]))
     outputs.protect([*model_files(Path(args.model).expanduser()), *settings_files])
     spec, words, classes = None, args.sources, args.classes
@@ -160,7 +164,7 @@ def _plan(
         logger.info("No source was given, so this is the bundled photo (%s)", PHOTO_CREDIT)
     found = find(words or [sample_photo()], outputs)
     spec = spec or spec_from(args, option)
-    return spec, Plan(spec, found, outputs, classes, keywords_from(args), sampling)
+    return spec, Plan(spec, found, outputs, classes, keywords_from(args), sampling, tracking)
 
 
 def _is_source(word: str, labels: Sequence[str]) -> bool:

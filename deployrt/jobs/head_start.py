@@ -41,8 +41,8 @@ class HeadStart:
             self._spool.seek(0)
             for _ in range(self._spooled):
                 yield [
-                    Record(Item(source, bytes, *facts), size, error=error, prepared=prepared)
-                    for source, facts, size, error, prepared in pickle.load(self._spool)
+                    Record(Item(source, bytes, *facts), size, None, error, None, extras, prepared)
+                    for source, facts, size, error, extras, prepared in pickle.load(self._spool)
                 ]
         if self._failure:
             raise self._failure
@@ -65,7 +65,7 @@ class HeadStart:
                 self._spool = tempfile.TemporaryFile()  # noqa: SIM115
             while not self._is_wanted and (group := next(self.groups, None)):
                 rows = [
-                    (one.item.source, one.item[2:], one.size, one.error, set_aside(one))
+                    (one.item.source, one.item[2:], one.size, one.error, one.extras, set_aside(one))
                     for one in group
                 ]
                 with writing(_SPOOL):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,11 +29,14 @@ class Outputs:
     coco: Report = None
     annotations: Path | None = None  # Where the COCO results' ids come from.
     resume: bool = False
+    csv: Report = None
 
     def __post_init__(self) -> None:
         places = [os.path.realpath(one) if isinstance(one, Path) else one for one in self._reports]
-        if len(places) == 2 and places[0] == places[1]:
-            raise OptionError("--json and --coco cannot go to the same place")
+        if len(set(places)) < len(places):
+            raise OptionError("No two of --csv, --json and --coco can go to the same place")
+        if any(re.match(r"(?i)(rtsp|http)s?:", str(path)) for path in (self.copies, *self._files)):
+            raise OptionError("An output took a camera's address for its name. Name the output.")
         if self.annotations and not self.coco:
             raise OptionError("--annotations needs --coco. To measure accuracy, use deployrt eval.")
         if self.resume and (not isinstance(self.json_lines, Path) or is_stream(self.json_lines)):
@@ -42,12 +46,12 @@ class Outputs:
         for path in self._files:
             if _is_media(path) or path.is_dir():  # "--json photo.jpg" reads like two arguments.
                 raise OptionError(
-                    f"--json and --coco take a file to write, or -, which {path} is not"
+                    f"--csv, --json and --coco take a file to write, or -, which {path} is not"
                 )
 
     @property
     def _reports(self) -> list[Path | TextIO]:
-        return [report for report in (self.json_lines, self.coco) if report]
+        return [report for report in (self.json_lines, self.coco, self.csv) if report]
 
     @property
     def _files(self) -> list[Path]:

@@ -14,7 +14,9 @@ from deployrt.jobs.plan import Plan, find
 from deployrt.jobs.progress import OnProgress
 from deployrt.jobs.run import Run, Totals
 from deployrt.jobs.sinks import Sink
+from deployrt.jobs.tracks import Tracking
 from deployrt.media.sampling import Sampling
+from deployrt.tracking.tracker import Anchor
 from deployrt.vision.model import Model
 
 PathLike = str | os.PathLike[str]
@@ -22,7 +24,7 @@ PathLike = str | os.PathLike[str]
 
 def predict_all(
     model: Model[Any],
-    sources: PathLike | Iterable[PathLike],
+    sources: PathLike | int | Iterable[PathLike | int],
     *,
     output: PathLike | None = None,
     json_lines: PathLike | TextIO | None = None,
@@ -37,26 +39,33 @@ def predict_all(
     stride: int = 1,
     start: float | str | None = None,
     end: float | str | None = None,
+    track: bool = False,
+    lines: Iterable[Any] = (),
+    zones: Iterable[Any] = (),
+    anchor: Anchor = "center",
+    csv: PathLike | TextIO | None = None,
     **keywords: Any,
 ) -> Totals:
     """Do what ``deployrt predict`` does, with its default thresholds.
 
-    ``sources`` are images, videos, folders and glob patterns. One that cannot be read is logged
+    ``sources`` are images, videos, folders, patterns and cameras. One that cannot be read is logged
     and counted, and the rest go on. ``output`` is the folder for annotated copies, and
     ``annotations`` gives the ids for ``coco``. ``resume`` skips what ``json_lines`` already holds.
     ``sinks`` get each new record too. Setting ``stop`` ends the run after the next record.
     ``batch_size`` caps the model's ``max_batch``. Of a video, every ``stride``-th frame runs, from
-    ``start`` until before ``end``. ``keywords`` are the model's, such as ``conf_threshold``.
+    ``start`` until before ``end``. ``lines``, ``zones`` and ``anchor`` are a ``Tracker``'s, and the
+    first two imply ``track``. ``keywords`` are the model's, such as ``conf_threshold``.
     """
     if batch_size is not None and batch_size < 1:
         raise OptionError(f"batch_size must be at least 1, not {batch_size}")
     folder, truth = (None if path is None else Path(path) for path in (output, annotations))
-    lines_to, coco_to = (
+    lines_to, coco_to, csv_to = (
         Path(report) if isinstance(report, str | os.PathLike) else report
-        for report in (json_lines, coco)
+        for report in (json_lines, coco, csv)
     )
-    outputs = Outputs(folder, lines_to, coco_to, truth, resume)
-    found = find([sources] if isinstance(sources, str | os.PathLike) else list(sources), outputs)
+    outputs = Outputs(folder, lines_to, coco_to, truth, resume, csv_to)
+    words = [sources] if isinstance(sources, str | os.PathLike | int) else list(sources)
     classes = [classes] if isinstance(classes, str | int) else classes
-    plan = Plan(model.spec, found, outputs, classes, keywords, Sampling.of(stride, start, end))
+    sampling, tracking = Sampling.of(stride, start, end), Tracking.of(track, lines, zones, anchor)
+    plan = Plan(model.spec, find(words, outputs), outputs, classes, keywords, sampling, tracking)
     return Run(plan, model, progress, stop, None, batch_size).write(sinks)

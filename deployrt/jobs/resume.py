@@ -21,6 +21,14 @@ from deployrt.results.base import Summary
 from deployrt.vision.record import Record
 
 Line = dict[str, Any]
+_TRACKING_KEYS = (
+    "distinct",
+    "crossings",
+    "crossings_by_class",
+    "zones",
+    "zones_by_class",
+    "events",
+)
 _START = b'{"version": 1, "source": '
 
 
@@ -91,8 +99,10 @@ class Earlier:
         results = (line for _, line in self._lines() if line)
         for line in islice(results, self._results if done else 0):
             if source := done.get(_key(line["source"])):
-                item = image_item(source)._replace(frame=line.get("frame"))
-                yield Record(item, (line["height"], line["width"]), Recalled(line))
+                frame, seconds = line.get("frame"), line.get("seconds", 0.0)
+                item = image_item(source)._replace(frame=frame, seconds=seconds)
+                extras = {key: line[key] for key in _TRACKING_KEYS if key in line}
+                yield Record(item, (line["height"], line["width"]), Recalled(line), extras=extras)
 
     def drop_failures(self) -> None:
         """Remove the lines of errors, which are tried again, and a line that a kill has cut."""

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -14,18 +14,16 @@ from threading import Event
 from typing import Any
 
 from deployrt.cores import usable_cores
-from deployrt.errors import InputError
-from deployrt.jobs.head_start import Groups, HeadStart
+from deployrt.jobs.head_start import HeadStart
 from deployrt.jobs.plan import Plan
 from deployrt.jobs.progress import OnProgress, Progress, reported
 from deployrt.jobs.resume import Recalled
 from deployrt.jobs.sinks import Gathering, Sink
 from deployrt.jobs.sinks.video_copies import VideoCopies
+from deployrt.jobs.stages import Stages
 from deployrt.jobs.text import printable
 from deployrt.log import logger
-from deployrt.media.items import Item, failed_item, image_item
-from deployrt.media.video import VideoReader
-from deployrt.vision.flow import Wishes
+from deployrt.media.items import failed_item
 from deployrt.vision.job_option import LONG_JOB
 from deployrt.vision.model import Model
 from deployrt.vision.record import Record
@@ -44,10 +42,12 @@ class Totals:
     failed: int = 0  # Inputs that could not be read, or not to their end.
     complete: bool = False  # False if the run was stopped, or could read no input.
     seconds: float = 0.0
+    # By video or camera, the last frame's counts of tracks and of dropped frames.
+    counts: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 class Run:
-    """Images come first, then each video. The caller's thread does nothing but write."""
+    """Images come first, then each video, then cameras. The caller's thread tracks and writes."""
 
     def __init__(
         self,
@@ -72,6 +72,7 @@ class Run:
         self._ours: list[Sink[Any]] = []
         self._theirs: Sequence[Sink[Any]] = ()
         self._gathering: list[Gathering] = []
+        self._is_live = False
 
     def write(self, sinks: Sequence[Sink[Any]] = (), counts: Sink[Any] | None = None) -> Totals:
         """Run into the plan's outputs and ``sinks``. ``counts`` also gets what is resumed."""
@@ -91,6 +92,7 @@ class Run:
                 stack.push(partial(close, counts))
                 self._ours.append(counts)
             self._theirs, takers = sinks, [*self._ours, *sinks]
+            self._stages = Stages(self._plan, self._runner, self._prepare, bool(sinks))
             self._gathering = [sink for sink in self._ours if isinstance(sink, Gathering)]
             with self._runner, closing(self._records()) as records:
                 for record in records:
@@ -101,7 +103,8 @@ class Run:
                     for sink, part in zip(takers, prepared, strict=False):
                         sink.write(record, part)
             self._flush()
-            totals.complete = not self._stop.is_set() and totals.done + totals.resumed > 0
+            is_whole = self._is_live or not self._stop.is_set()  # Cameras have no other end.
+            totals.complete = is_whole and totals.done + totals.resumed > 0
         totals.seconds = time.perf_counter() - start
         return totals
 
@@ -114,6 +117,8 @@ class Run:
         record.prepared = [sink.prepare(record) for sink in takers]
 
     def _count(self, record: Record, totals: Totals) -> None:
+        if record.extras:
+            totals.counts[record.item.source] = record.extras
         if isinstance(record.result, Recalled):
             totals.resumed += 1
         elif record.error:
@@ -138,6 +143,10 @@ class Run:
         yield from plan.earlier.records(plan.videos)
         if plan.videos_left:
             yield from self._videos(plan.videos_left)
+        if plan.cameras and not self._stop.is_set():
+            self._is_live, start = True, Progress("cameras", "frame", 0, None)
+            with closing(self._stages.cameras(self._stop)) as groups:
+                yield from reported(self._each(groups), start, self._progress)
 
     def _images(self, paths: Sequence[Path]) -> Records:
         start = Progress("", "image", 0, len(paths))
@@ -145,7 +154,7 @@ class Run:
             with closing(self._run_elsewhere(paths)) as records:
                 yield from reported(self._each([one] for one in records), start, self._progress)
         else:
-            with closing(self._groups(map(image_item, paths))) as groups:
+            with closing(self._stages.images(paths)) as groups:
                 yield from reported(self._each(groups), start, self._progress)
 
     def _each(self, groups: Iterable[list[Record]]) -> Iterator[Record]:
@@ -157,19 +166,13 @@ class Run:
                     return
             self._flush()
 
-    def _groups(self, items: Iterable[Item]) -> Groups:
-        # Text alone needs the GIL throughout, so a pool would only add two handovers.
-        draws = bool(self._plan.copies)
-        wishes = Wishes(draws, self._prepare if draws or self._theirs else None)
-        return self._runner.groups(items, self._plan.settings, wishes)
-
     def _videos(self, paths: Sequence[Path]) -> Records:
         at_once = min(self._videos_at_once(), len(paths))
         waiting, started = iter(paths), deque[tuple[Progress, HeadStart]]()
         try:
             while not self._stop.is_set():
                 for path in islice(waiting, at_once - len(started)):
-                    length, groups = self._open(path, at_once)
+                    length, groups = self._stages.video(path, at_once)
                     video = HeadStart(groups, self._set_aside if started else None)
                     started.append((Progress(path.name, "frame", 0, length), video))
                 if not started:
@@ -195,28 +198,6 @@ class Run:
             self._flush()
         if not self._stop.is_set():
             yield from self._each(video.groups)
-
-    def _open(self, path: Path, at_once: int) -> tuple[int | None, Groups]:
-        """The video's stated length, and its records."""
-        try:
-            video = VideoReader(path, at_once, self._plan.sampling)
-        except InputError as error:
-            failure = [Record(failed_item(str(path), error), error=error)]
-            return None, (group for group in [failure])
-
-        def read() -> Groups:
-            with closing(video), closing(video.items()) as items:
-                yield []
-                with closing(self._groups(items)) as groups:
-                    for group in groups:
-                        for place, record in enumerate(group, 1):
-                            if record.error:  # The frames after it would fail alike.
-                                yield group[:place]
-                                return
-                        yield group
-
-        next(groups := read())  # From here on, closing it closes the video.
-        return video.length, groups
 
     def _set_aside(self, record: Record) -> list[Any]:
         """What remains to be written of a later video's frame, once its copy has it."""

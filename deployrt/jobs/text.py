@@ -8,6 +8,7 @@ import unicodedata
 from typing import Any
 
 from deployrt.errors import BackendError, NoBackendError
+from deployrt.media.addresses import without_passwords
 
 # Control characters, the stand-ins for bytes that are not UTF-8, and line separators.
 _ESCAPED_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
@@ -15,9 +16,12 @@ _DIRECTION_OVERRIDES = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", 
 
 
 def printable(text: object, keep_lines: bool = False) -> str:
-    """Spell out what would steer a terminal or fake a line, so that names stay plain text."""
+    """Spell out what would steer a terminal or fake a line, so that names stay plain text.
+
+    ``keep_lines`` is for messages, which also lose the passwords of any addresses.
+    """
     if keep_lines:
-        first, *rest = map(printable, str(text).split("\n"))
+        first, *rest = map(printable, without_passwords(str(text)).split("\n"))
         return "\n".join([first, *(line if line[:1] == " " else f"  {line}" for line in rest)])
     if str(text).isprintable():
         return str(text)
@@ -50,6 +54,12 @@ def json_text(record: dict[str, Any], indent: int | None = None) -> str:
     raw = json.dumps(record, ensure_ascii=False)
     spelled = re.sub("[\ud800-\udfff]", lambda match: "\\" + _spelled(match[0]), raw)
     return json.dumps(json.loads(spelled), indent=indent)
+
+
+def event_text(event: dict[str, Any]) -> str:
+    """A track's crossing, such as "line 1 in"."""
+    gate = "line" if "line" in event else "zone"
+    return f"{gate} {event[gate]} {event['way']}"
 
 
 def reason_of(error: BackendError) -> str:

@@ -6,6 +6,7 @@ import glob
 import os
 import re
 import stat
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
@@ -15,6 +16,7 @@ from typing import NamedTuple
 
 from deployrt.errors import InputError
 from deployrt.log import logger
+from deployrt.media.addresses import without_password
 from deployrt.media.marks import is_marked, original_stem
 
 IMAGE_SUFFIXES = {
@@ -38,7 +40,7 @@ class Source(NamedTuple):
 
     @property
     def is_video(self) -> bool:
-        return self.path.suffix.lower() in VIDEO_SUFFIXES
+        return self.relative.suffix.lower() in VIDEO_SUFFIXES
 
 
 def find_sources(
@@ -54,21 +56,27 @@ def find_sources(
     problems: list[InputError] = []
     for given in words:
         word = os.fspath(given)
-        if os.path.isdir(word) or (not os.path.lexists(word) and re.search(r"[*?[]", word)):
+        if names_several(word):
             found = list(_search(word, problems))
             if not found:
-                problems.append(InputError(f"No image or video was found in {word}"))
+                shown = without_password(word)
+                problems.append(InputError(f"No image or video was found in {shown}"))
             sources += found
         elif os.path.lexists(word):
             sources.append(Source(Path(word), Path(Path(word).name)))
             named.add(Path(word))
         else:
-            hint = " Only local files are read." if "://" in word else ""
-            problems.append(InputError(f"{word} does not exist.{hint}"))
+            hint = " A stream's address starts with rtsp:// or http://." if ":/" in word else ""
+            problems.append(InputError(f"{without_password(word)} does not exist.{hint}"))
     kept = _each_once(_without_copies(sources, named, output))
     if sources and not kept:
         problems.append(InputError(f"No image or video was found but the copies in {output}"))
     return kept, list({str(problem): problem for problem in problems}.values())
+
+
+def names_several(word: str) -> bool:
+    """Whether it is a folder or a pattern."""
+    return os.path.isdir(word) or bool(re.search(r"[*?[]", word) and not os.path.lexists(word))
 
 
 def file_ids(paths: Iterable[Path]) -> set[FileId]:
@@ -82,7 +90,7 @@ def name_copies(sources: Sequence[Source], output: Path, inputs: set[FileId]) ->
     copies: dict[Path, Path] = {}
     numbers: dict[str, Iterator[int]] = {}
     for source in sources:
-        is_png = source.path.suffix.lower() == ".png"
+        is_png = source.relative.suffix.lower() == ".png"
         suffix = ".mp4" if source.is_video else ".png" if is_png else ".jpg"
         stem = source.relative.stem
         while len(os.fsencode(stem)) > _LONGEST_STEM:
@@ -102,15 +110,22 @@ def _search(word: str, problems: list[InputError]) -> Iterator[Source]:
     else:
         root = Path(os.path.dirname(re.split(r"[*?[]", word)[0]))
         matches = sorted(map(Path, glob.glob(word, recursive=True)))
+    others = Counter[str]()
     for match in matches:
         for path in _walk(match, problems) if match.is_dir() else [match]:
             if path.suffix.lower() not in MEDIA_SUFFIXES:
-                continue
-            if not os.path.isfile(path) and os.path.exists(path):
+                others[path.suffix.lower() or "none"] += 1
+            elif not os.path.isfile(path) and os.path.exists(path):
                 problems.append(InputError(f"{path} is a pipe, socket or device, not a file."))
             else:
                 inside = (part for part in path.relative_to(root).parts if part != "..")
                 yield Source(path, Path(*inside))
+    if others:
+        kinds = ", ".join(f"{number} {suffix}" for suffix, number in others.most_common(5))
+        logger.info(
+            "Passed over %d file(s) in %s for their suffix: %s%s",
+            *(others.total(), word, kinds, ", ..." * (len(others) > 5)),
+        )
 
 
 def _walk(folder: Path, problems: list[InputError]) -> Iterator[Path]:

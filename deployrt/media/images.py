@@ -13,6 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from deployrt.errors import InputError
+from deployrt.media.addresses import without_password
 from deployrt.media.arrays import MAX_PIXELS, MAX_SIDE, from_array
 from deployrt.media.decoding import decode, from_pillow
 from deployrt.media.jpeg import JPEG_START, plain_jpeg
@@ -91,7 +92,8 @@ def _from_bytes(data: bytes, name: str) -> np.ndarray:
 
 
 def _from_path(path: str) -> np.ndarray:
-    name = path if len(path) <= 500 else f"{path[:60]}..."
+    name = without_password(path) if ":/" in path else path
+    name = name if len(name) <= 500 else f"{name[:60]}..."
     try:
         if path.lower().endswith((".jpg", ".jpeg")) and (data := _small_file(path)):
             return _from_bytes(data, name)
@@ -104,7 +106,9 @@ def _from_path(path: str) -> np.ndarray:
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         advice = " Download it first: URLs are not fetched." if "://" in path else ""
-        raise InputError(f"Cannot read the image {name}: {reason}.{advice}") from error
+        raise InputError(f"Cannot read the image {name}: {reason}.{advice}") from (
+            error if name == path else None  # Its text quotes the path.
+        )
 
 
 def _small_file(path: str) -> bytes | None:

@@ -11,16 +11,25 @@ from deployrt.errors import InputError
 from deployrt.media.images import to_bgr
 
 
+class Live(NamedTuple):
+    """What a camera's frame has besides. The counts are those so far."""
+
+    time: float  # When it arrived, as ``time.time`` gives it.
+    dropped: int  # Frames that a newer one replaced before the model was free.
+    reconnects: int
+
+
 class Item(NamedTuple):
     """An image, or a frame of a video."""
 
-    source: str  # The file, as the user named it. Empty if the user's word named none.
+    source: str  # The file as the user named it, or a camera. Empty if the word named none.
     load: Callable[[], Any]  # Gives the pixels or raises InputError, on any thread.
     frame: int | None = None  # From 0, in a video.
     seconds: float = 0.0  # Since the video's start.
     duration: float = 0.0  # How long the video means to show it.
     last: bool = False  # Whether the video ends with it, and is whole.
     size: tuple[int, int] | None = None  # Of a frame, which holds memory before it is loaded.
+    live: Live | None = None
 
 
 def image_item(path: str | os.PathLike[str]) -> Item:

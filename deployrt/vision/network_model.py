@@ -23,6 +23,7 @@ from deployrt.vision.pipeline.inputs import Inputs
 from deployrt.vision.pipeline.picture import Picture
 from deployrt.vision.pipeline.slot import PipelineSlot
 from deployrt.vision.pipeline.spec import ModelSpec
+from deployrt.vision.streaming import sourced, stream_results
 
 N = TypeVar("N", bound="NetworkModel[Any]")
 
@@ -30,6 +31,7 @@ N = TypeVar("N", bound="NetworkModel[Any]")
 class NetworkModel(FastDeployMethods, Model[R]):
     """A task's class adds ``predict``, ``batch_predict`` and ``stream`` with its own keywords."""
 
+    spec: ModelSpec
     runtime: Runtime  # The bare network.
 
     def __init__(self, spec: ModelSpec, option: RuntimeOption | None = None) -> None:
@@ -60,15 +62,18 @@ class NetworkModel(FastDeployMethods, Model[R]):
         pipeline = self._pipeline
         (result,) = pipeline.run([pipeline.accept(image)], settings)
         result.names = self.spec.labels
-        return result
+        return sourced(result, image)
 
     def _batch_predict(self, images: Iterable[Any], settings: Hashable) -> list[R]:
         self._check_several(images)
-        return list(self._named(self._pipeline.predict(images, settings)))
+        results = list(self._named(self._pipeline.predict(images, settings)))
+        return list(map(sourced, results, images)) if isinstance(images, list | tuple) else results
 
     def _stream(self, frames: Iterable[Any], settings: Hashable) -> Iterator[R]:
-        self._check_several(frames)
-        return self._named(self._slot.across_moves(frames, lambda p, x: p.stream(x, settings)))
+        def run(images: Iterable[Any]) -> Iterator[R]:
+            return self._named(self._slot.across_moves(images, lambda p, x: p.stream(x, settings)))
+
+        return stream_results(self, frames, settings, run, self._check_several)
 
     def _check_several(self, images: Iterable[Any]) -> None:
         with self._pipeline.network.guard:  # Even with no images, a closed model says so.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,3 +23,4 @@ class Record:
     pixels: np.ndarray | None = None  # BGR. Kept only if something draws on them.
     extras: dict[str, Any] = field(default_factory=dict)  # Further keys of its JSON line.
     prepared: Any = field(default=None, repr=False, compare=False)  # What a job will write.
+    overlay: Callable[[np.ndarray], object] | None = None  # Draws over the result's picture.

@@ -1,14 +1,24 @@
-"""Counts in words: a line for each image and each video, and a total over the images."""
+"""Counts in words: a line for each image, a total over them, and some for each video or camera."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from deployrt.jobs.resume import Recalled
 from deployrt.jobs.sinks import Gathering
+from deployrt.jobs.text import event_text
 from deployrt.results.base import Summary
 from deployrt.vision.record import Record
+
+
+@dataclass
+class _Sums:
+    newest: Record
+    pictures: int = 0
+    total: Counter[str] = field(default_factory=Counter)
+    most: Counter[str] = field(default_factory=Counter)
 
 
 class CountsSink(Gathering):
@@ -18,30 +28,37 @@ class CountsSink(Gathering):
         self._say_all, self._in_full, self._none = say, in_full, dict.fromkeys(wanted, 0)
         self._lines: list[str] = []
         self._say = self._lines.append
-        self._video: str | None = None  # None while the images are counted.
-        self._pictures, self._sum, self._most = 0, Counter[str](), Counter[str]()
+        self._open: dict[str | None, _Sums] = {}  # By video or camera. None is the images.
 
     def prepare(self, record: Record) -> Summary | None:
         if record.error:
             return None
         summary = record.result.summary()
-        return summary if self._in_full else Summary(summary.counts, ())
+        is_listed = self._in_full and record.item.frame is None
+        return summary if is_listed else Summary(summary.counts, ())
 
     def write(self, record: Record, summary: Summary | None) -> None:
         if summary is None:  # The log has it.
             return
-        video = None if record.item.frame is None else record.item.source
-        if video != self._video:
-            self._sum_up()
-            self._video = video
-        self._pictures += 1
-        self._sum.update(summary.counts)
+        item = record.item
+        video = None if item.frame is None else item.source
+        if (sums := self._open.get(video)) is None:
+            if not (item.live and all(one.newest.item.live for one in self._open.values())):
+                self._sum_up()  # Only cameras interleave.
+            sums = self._open[video] = _Sums(record)
+        sums.newest = record
+        sums.pictures += 1
+        sums.total.update(summary.counts)
         if video:
-            self._most |= summary.counts
+            sums.most |= summary.counts
         elif not isinstance(record.result, Recalled):
-            self._say(f"{record.item.source}: {_listed(summary.counts)}")
+            self._say(f"{item.source}: {_listed(summary.counts)}")
             for line in summary.lines:
                 self._say(f"  {line}")
+        if item.live:  # Its totals may be days away.
+            for event in record.extras.get("events", ()):
+                who = f"{_named(event['class'])} #{event['track_id']}"
+                self._say(f"{item.source} at {item.seconds:.1f} s: {who}, {event_text(event)}")
 
     def flush(self) -> None:
         lines = self._lines.copy()
@@ -54,18 +71,39 @@ class CountsSink(Gathering):
         self.flush()
 
     def _sum_up(self) -> None:
-        count, total, most = self._pictures, self._sum, self._most
-        self._pictures, self._sum, self._most = 0, Counter(), Counter()
-        total.update(self._none)
-        if self._video and count:
-            self._say(f"{self._video}: {count} frames{'' if total else ', nothing found'}")
-            # Without tracking, a sum over frames would count one person many times.
-            for name, number in total.most_common():
-                mean = number / count
-                self._say(f"  {name}: at most {most[name]} in a frame, {mean:.2f} on average")
-        elif count > 1:
-            self._say(f"Total in {count} images: {_listed(total)}")
+        finished, self._open = self._open, {}
+        for video, sums in finished.items():
+            sums.total.update(self._none)
+            if video:
+                self._lines += _about_frames(video, sums)
+            elif sums.pictures > 1:
+                self._say(f"Total in {sums.pictures} images: {_listed(sums.total)}")
+
+
+def _about_frames(source: str, sums: _Sums) -> Iterator[str]:
+    live, extras = sums.newest.item.live, sums.newest.extras
+    losses = f", {live.dropped} dropped, {live.reconnects} reconnects" if live else ""
+    yield f"{source}: {sums.pictures} frames{losses}{'' if sums.total else ', nothing found'}"
+    # Without tracking, a sum over frames would count one person many times.
+    for name, number in sums.total.most_common():
+        tracks = f"{extras['distinct'].get(name, 0)} distinct, " if "distinct" in extras else ""
+        most, mean = sums.most[name], number / sums.pictures
+        yield f"  {_named(name)}: {tracks}at most {most} in a frame, {mean:.2f} on average"
+    for gate, key in (("line", "crossings"), ("zone", "zones")):
+        for place, counts in enumerate(extras.get(key, ())):
+            classes = extras[f"{key}_by_class"][place].items()
+            parts = "; ".join(f"{_named(name)}: {_in_words(one)}" for name, one in classes)
+            yield f"  {gate} {place + 1}: {_in_words(counts)}{f' ({parts})' if parts else ''}"
+
+
+def _in_words(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{number} {word}" for word, number in counts.items())
+
+
+def _named(name: str) -> str:
+    return f"class {name}" if name.isdecimal() else name
 
 
 def _listed(counts: Counter[str]) -> str:
-    return ", ".join(f"{number} {name}" for name, number in counts.most_common()) or "nothing found"
+    parts = (f"{n} {'of class ' * name.isdecimal()}{name}" for name, n in counts.most_common())
+    return ", ".join(parts) or "nothing found"

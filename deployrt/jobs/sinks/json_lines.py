@@ -53,28 +53,34 @@ def _quick_json(fields: dict[str, Any]) -> str | None:
     return None if differs else text
 
 
-class JsonLinesStream(Gathering):
+class LinesStream(Gathering):
     """To stdout, a pipe, or a file that the caller has opened."""
 
-    def __init__(self, stream: TextIO, setup: str) -> None:
-        self._stream, self._setup = stream, setup
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
         self._lines: list[str] = []
 
-    def prepare(self, record: Record) -> str:
-        return json_line(record, self._setup)
-
-    def write(self, record: Record, line: str) -> None:
-        self._lines.append(line)
+    def write(self, record: Record, lines: str) -> None:
+        self._lines.append(lines)
 
     def flush(self) -> None:
         lines, self._lines = self._lines, []
         if lines:
-            with writing(getattr(self._stream, "name", "the JSON lines")):
+            with writing(getattr(self._stream, "name", "the results")):
                 self._stream.write("".join(lines))
                 self._stream.flush()
 
     def close(self, complete: bool) -> None:
         self.flush()
+
+
+class JsonLinesStream(LinesStream):
+    def __init__(self, stream: TextIO, setup: str) -> None:
+        super().__init__(stream)
+        self._setup = setup
+
+    def prepare(self, record: Record) -> str:
+        return json_line(record, self._setup)
 
 
 class JsonLinesFile(Gathering):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from deployrt.cache.files import staging_path
@@ -21,11 +21,15 @@ class VideoCopies:
         self._copies = copies
         self._open: dict[str, _Copy] = {}  # By source.
         self._current: str | None = None  # The one whose records are being written.
+        self._cameras: set[str] = set()  # Theirs interleave, and end only with the job.
 
     def prepare(self, record: Record) -> Converted | None:
         if record.error or record.pixels is None or record.item.frame is None:
             return None
-        return converted(record.result.plot(record.pixels))
+        canvas = record.result.plot(record.pixels)
+        if record.overlay:
+            record.overlay(canvas)
+        return converted(canvas)
 
     def encode(self, record: Record, drawn: Converted | None) -> None:
         """The part of ``write`` that a later video does before its turn, on its own thread."""
@@ -41,16 +45,21 @@ class VideoCopies:
             copy.end()
 
     def write(self, record: Record, drawn: Converted | None) -> None:
-        if record.item.source != self._current:
+        if record.item.live:
+            self._cameras.add(record.item.source)
+        elif record.item.source != self._current:
             self._finish(complete=False)
             self._current = record.item.source
         self.encode(record, drawn)
-        if record.error or record.item.last:
+        if (record.error or record.item.last) and not record.item.live:
             self._finish(complete=not record.error)
 
     def close(self, complete: bool) -> None:
         try:
             self._finish(complete=False)
+            with ExitStack() as ending:  # One that fails must not cost the others.
+                for camera in self._cameras & self._open.keys():
+                    ending.callback(self._open.pop(camera).put_in_place, False)
         finally:
             while self._open:  # The job never reached them.
                 self._open.popitem()[1].abandon()

@@ -1,0 +1,107 @@
+"""One connection to a camera: a network stream through PyAV, or a webcam through OpenCV."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from deployrt.extras import require
+from deployrt.media.addresses import Camera
+from deployrt.media.arrays import MAX_PIXELS
+from deployrt.media.video import frame_pixels
+
+OPEN_SECONDS, SILENT_SECONDS = 10.0, 5.0
+
+_OPTIONS = {
+    "rtsp_transport": "tcp",  # UDP loses parts of frames.
+    "allowed_media_types": "video",
+    "analyzeduration": "500000",  # Microseconds. Ten times as long would pass before a frame.
+    "protocol_whitelist": "http,https,tcp,tls,crypto,rtp",  # A playlist cannot name a local file.
+}
+_SLACK_SECONDS = 1.0
+
+
+class Shot(NamedTuple):
+    load: Callable[[], np.ndarray]
+    size: tuple[int, int]
+    seconds: float | None = None  # Only a recording's, which can wait for its reader.
+
+
+class FeedError(Exception):
+    """Its text is only the reason, and never holds the address."""
+
+
+def shots(camera: Camera) -> Generator[Shot, None, None]:
+    """Only a recording comes to an end. A live feed raises ``FeedError`` when it stops."""
+    if isinstance(camera.address, int):
+        yield from _webcam(camera.address)
+        return
+    av = require("av", None)
+    try:
+        with av.open(
+            camera.address,
+            container_options=dict(_OPTIONS),
+            timeout=(OPEN_SECONDS, SILENT_SECONDS),
+            metadata_errors="ignore",
+        ) as container:
+            yield from _stream(container)
+        return
+    except av.ExitError:
+        reason = "it does not answer"
+    except av.FFmpegError as error:  # Its own text quotes the address, so it must not be chained.
+        reason = error.strerror
+    raise FeedError(reason)
+
+
+def _webcam(index: int) -> Iterator[Shot]:
+    capture = cv2.VideoCapture(index)
+    try:
+        if not capture.isOpened():
+            raise FeedError("there is no such device, or it is in use or forbidden")
+        while (pixels := capture.read()[1]) is not None:
+            yield Shot(partial(np.asarray, pixels), (pixels.shape[0], pixels.shape[1]))
+        raise FeedError("it gives no frame")
+    finally:
+        capture.release()
+
+
+def _stream(container: Any) -> Iterator[Shot]:
+    stream = container.streams.best("video") if container.streams.video else None
+    if stream is None or stream.codec_context is None:
+        raise FeedError("it holds no video that FFmpeg can decode")
+    stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+    length = (container.duration or 0) / 1e6
+    is_playlist = container.format.name == "hls"
+    is_recording = length > 0 or (container.size > 0 and not is_playlist)
+    step = float(1 / (stream.guessed_rate or 25))
+    opened, origin, seconds = time.monotonic(), None, -step
+    for frame in _frames(container, stream, is_recording):
+        origin = frame.time if origin is None else origin
+        seconds = seconds + step if frame.time is None else max(frame.time - origin, seconds)
+        if is_playlist and not is_recording:  # Its frames come a segment at a time.
+            time.sleep(min(max(opened + seconds - time.monotonic(), 0), step))
+        size = frame.height, frame.width
+        yield Shot(partial(frame_pixels, frame), size, seconds if is_recording else None)
+    if not is_recording:  # A server that dies looks like the end of a file.
+        raise FeedError("the stream has ended")
+    if stream.duration:
+        length = float(stream.duration * stream.time_base)
+    if seconds + step < length - _SLACK_SECONDS:
+        raise FeedError(f"it ends at {seconds + step:.2f} of {length:.2f} seconds")
+
+
+def _frames(container: Any, stream: Any, is_recording: bool) -> Iterator[Any]:
+    spoilt = require("av", None).InvalidDataError
+    for packet in container.demux(stream):
+        try:
+            frames = packet.decode()
+        except spoilt:
+            if is_recording:
+                raise
+            continue  # A live stream mends at its next key frame.
+        yield from frames

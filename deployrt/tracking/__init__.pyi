@@ -1,0 +1,1 @@
+from deployrt.tracking.tracker import Tracker as Tracker
