@@ -16,7 +16,7 @@ from deployrt.vision.clues import Clues, Evidence, Rank
 from deployrt.vision.composite_spec import CompositeSpec, Spec
 from deployrt.vision.family import Family, keywords_of
 from deployrt.vision.group import Group
-from deployrt.vision.locating import PathOrName, local_path
+from deployrt.vision.locating import PathOrName, implied_keywords, local_path
 from deployrt.vision.sidecar import exported_spec, sidecar_path
 
 if TYPE_CHECKING:
@@ -167,7 +167,10 @@ def identify(
         raise OptionError(f"Give the model as a path or a name, not as {path_or_name!r:.60}")
     if not isinstance(option, RuntimeOption | None):
         raise OptionError(f"The option must be a RuntimeOption, not {option!r:.60}")
-    row = families.check_choice(task, family)
+    implied = implied_keywords(path_or_name)
+    row = families.check_choice(task, implied.get("family") if family is None else family)
+    implied.pop("family", None)
+    keywords = implied | {name: value for name, value in keywords.items() if value is not None}
     wrappers = [
         (wrap, {name: keywords.pop(name) for name in keywords_of(wrap) if name in keywords})
         for wrap in families.WRAPPERS
@@ -182,8 +185,8 @@ def identify(
         clues = Clues(model_for(path), option, keywords, pointed_at=path)
         spec, evidence = _identify_one(clues, option, task, row)
     for wrap, own in wrappers:
-        if given := {name: value for name, value in own.items() if value is not None}:
-            spec = wrap(spec, **given)
+        if own:
+            spec = wrap(spec, **own)
     return spec, evidence
 
 
@@ -202,8 +205,7 @@ def _identify_group(
         raise several_models(folder, models)
     try:
         members = [Clues(model, option) for model in models]
-        given = {name: value for name, value in keywords.items() if value is not None}
-        group = Group(str(folder), members, given, families.task_of, spec_of)
+        group = Group(str(folder), members, keywords, families.task_of, spec_of)
         row, evidence = (row, _NAMED) if row else families.choose(group, task)
     except ModelError as error:
         raise several_models(folder, models, f" They do not load together: {error}") from error

@@ -8,13 +8,20 @@ from pathlib import Path
 
 from deployrt.errors import ModelError
 from deployrt.formats.detr.download import fetch_checkpoint
-from deployrt.hub.names import NAMED_MODELS, find_named_model
+from deployrt.hub.names import NAMED_MODELS, find_named_model, suggest_names
 from deployrt.option import RuntimeOption
 
 PathOrName = str | os.PathLike[str]
 
 # Without it, "owner/name" could as well be a mistyped "models/picodet".
 HUB_PREFIX = "hf://"
+
+
+def implied_keywords(path_or_name: PathOrName) -> dict[str, str]:
+    """What a named model's files leave open, and its name settles."""
+    is_name = isinstance(path_or_name, str) and not os.path.exists(path_or_name)
+    named = find_named_model(os.fspath(path_or_name)) if is_name else None
+    return dict(named.keywords) if named else {}
 
 
 def local_path(path_or_name: PathOrName, option: RuntimeOption | None) -> Path:
@@ -63,8 +70,5 @@ def _not_found(given: str, path: Path) -> str:
     if close:
         advice = f"Did you mean {close[0]}?"
     else:
-        advice = (
-            f"The names are: {', '.join(names)}. "
-            f"For another DETR on Hugging Face, write {HUB_PREFIX}owner/name."
-        )
+        advice = f"{suggest_names(given)} For a DETR on Hugging Face, write {HUB_PREFIX}owner/name."
     return f"There is no model at {path.absolute()}, and none is named {given!r}. {advice}"

@@ -7,7 +7,7 @@ from support.file_server import mirror, tar_of
 
 import deployrt
 from deployrt import ModelError, OptionError
-from deployrt.vision import loader
+from deployrt.vision import locating
 from deployrt.vision.loader import load_spec
 
 
@@ -121,7 +121,7 @@ def test_the_prefix_hands_the_rest_to_the_hub(monkeypatch):
     def fail(repository):
         raise deployrt.DownloadError(f"asked for {repository}.")
 
-    monkeypatch.setattr(loader, "fetch_checkpoint", fail)
+    monkeypatch.setattr(locating, "fetch_checkpoint", fail)
     with pytest.raises(deployrt.DownloadError, match=r"asked for someone/detr-tuned\."):
         deployrt.load("hf://someone/detr-tuned")
 
