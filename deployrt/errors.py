@@ -43,3 +43,7 @@ class StateError(DeployRTError, RuntimeError):
 
 class DownloadError(DeployRTError):
     """A file could not be fetched, verified or unpacked."""
+
+
+class AccuracyError(DeployRTError):
+    """A quantised model would lose more accuracy than was allowed."""

@@ -23,7 +23,18 @@ from deployrt.cores import limit_library_pools
 from deployrt.errors import DeployRTError
 from deployrt.jobs.text import printable
 
-COMMANDS = ("predict", "eval", "serve", "export", "bench", "verify", "inspect", "doctor", "cache")
+COMMANDS = (
+    "predict",
+    "eval",
+    "serve",
+    "export",
+    "quantize",
+    "bench",
+    "verify",
+    "inspect",
+    "doctor",
+    "cache",
+)
 
 
 class _Parser(argparse.ArgumentParser):

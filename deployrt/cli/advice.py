@@ -23,6 +23,7 @@ _FLAGS = {
     r"lower max_batch_size": "lower --batch-size",
     r"the strict option": "--strict",
 }
+_COMMANDS_OWN = ("precision", "max_drop")
 # It stands alone, so that a folder named size=64 is left as it is.
 _SETTING = re.compile(
     r"""(?<![^\s(])([a-z_]+)=("[\w.-]+"|\d[\d.]*(?<!\.)|True|False|[\[(][-\d\s.,\[\]()]*[\])])?"""
@@ -38,7 +39,7 @@ def in_flags(message: str) -> str:
 
 def _as_flag(match: re.Match[str]) -> str:
     name, value = match[1], (match[2] or "").strip('"').replace(" ", "")
-    if name != "precision" and name not in load_keywords():
+    if name not in _COMMANDS_OWN and name not in load_keywords():
         return match[0]
     if value.count("[") + value.count("(") > 1:
         return f'{flag_for(name)} "{value}"'

@@ -34,6 +34,7 @@ _EXIT_CODES = {
     errors.ModelError: ExitCode.BAD_MODEL,
     errors.BackendError: ExitCode.NO_BACKEND,
     errors.DownloadError: ExitCode.DOWNLOAD_FAILED,
+    errors.AccuracyError: ExitCode.TOO_INACCURATE,
 }
 
 
