@@ -24,6 +24,8 @@ _HELP = {
     "anchors": ("LISTS", "for weights that do not record them: [[W,H,...],...]"),
     "mean": ("R,G,B", "what normalising subtracts"),
     "std": ("R,G,B", "what normalising divides by"),
+    "label_path": ("FILE", "an OCR model's dictionary"),
+    "max_side_len": ("N", "the longest side at which OCR looks for text"),
     "tile": (
         "HxW",
         "cut large pictures into overlapping tiles, to find small objects",

@@ -75,18 +75,23 @@ class ModelStore:
         return self.remember("tails", Tails, walk)
 
     @cached_property
-    def is_quantised(self) -> bool:
-        """Whether layers of its graph have 8-bit inputs and weights. False if it has no graph."""
+    def layer_counts(self) -> tuple[int, int]:
+        """Its layers that are quantised, and all that have weights. 0 if it has no graph."""
 
-        def look() -> bool:
-            from deployrt.graph.quantised import has_quantised_layers
+        def count() -> tuple[int, int]:
+            from deployrt.graph.quantised import count_layers
 
             try:
-                return has_quantised_layers(self.source.to_onnx())
+                return count_layers(self.source.to_onnx())
             except UnsupportedModelError:
-                return False
+                return 0, 0
 
-        return self.remember("quantised", bool, look)
+        quantised, layers = self.remember("layer counts", tuple[int, ...], count)
+        return quantised, layers
+
+    @property
+    def is_quantised(self) -> bool:
+        return self.layer_counts[0] > 0
 
     def remember(self, question: str, kind: type[T], find: Callable[[], T]) -> T:
         """A fact about the model, found once. If ``find`` raises, nothing is kept."""

@@ -18,8 +18,10 @@ _MOVES = ("Concat", "Flatten", "MaxPool", "Pad", "Relu", "Reshape", "Resize", "T
 _WHOLE = (ir.DataType.INT8, ir.DataType.UINT8, ir.DataType.INT32)
 
 
-def has_quantised_layers(model: ir.Model) -> bool:
-    return any(map(is_quantised_layer, model.graph.all_nodes()))
+def count_layers(model: ir.Model) -> tuple[int, int]:
+    """Those that are quantised, and all."""
+    layers = [node for node in model.graph.all_nodes() if is_op(node, *LAYERS, *INTEGER_LAYERS)]
+    return sum(map(is_quantised_layer, layers)), len(layers)
 
 
 def is_quantised_layer(node: ir.Node) -> bool:

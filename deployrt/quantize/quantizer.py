@@ -32,7 +32,7 @@ from deployrt.quantize.rounding import RoundedLayer, round_layer
 from deployrt.quantize.sensitivity import rounds_in_float, sensitivities
 from deployrt.quantize.tasks import TASKS, Task
 from deployrt.runtime.core import own_copy
-from deployrt.vision.loader import PathOrName, load_spec, model_class, start_model
+from deployrt.vision.loader import PathOrName, load_spec, start_model
 from deployrt.vision.model import Model
 from deployrt.vision.pipeline.spec import ModelSpec
 from deployrt.vision.sidecar import DECODERS, sidecar_bytes, sidecar_path, sidecar_spec
@@ -165,16 +165,18 @@ def _subject(
     if isinstance(model, Model) and keywords:
         raise OptionError(f"{min(keywords)}= does not apply to a model that is loaded")
     spec = model.spec if isinstance(model, Model) else load_spec(model, option, **keywords)
-    name, task = spec.parts[0].store.source.name, TASKS.get(model_class(spec).task)
-    kinds = [kind for kind, _ in DECODERS.values()]
-    if task is None or not isinstance(spec, ModelSpec) or type(spec.decoder) not in kinds:
+    name, tasks = (
+        spec.parts[0].store.source.name,
+        {DECODERS[k][0]: TASKS[k] for k in TASKS if k in DECODERS},
+    )
+    if not isinstance(spec, ModelSpec) or type(spec.decoder) not in tasks:
         raise UnsupportedModelError(
             f"{name} is a {spec.family} model. Only one network of boxes, classes or label maps "
             "can be quantised, and without tiles."
         )
     if spec.store.is_quantised:
         raise ModelError(f"{name} is already quantised. Run it as it is, or give the FP32 model.")
-    return spec, task
+    return spec, tasks[type(spec.decoder)]
 
 
 def _check_output(path: Path, spec: ModelSpec) -> None:

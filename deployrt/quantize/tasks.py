@@ -28,6 +28,7 @@ class Task(NamedTuple):
 
 
 def _map_against(expected: Sequence[DetectionResult], found: Sequence[DetectionResult]) -> float:
+    expected, found = (list(map(_with_area, side)) for side in (expected, found))
     boxes = [
         TrueBox(place, label, [left, top, right - left, bottom - top], 1.0, 0)
         for place, result in enumerate(one.filter(_TRUE_SCORE) for one in expected)
@@ -46,8 +47,14 @@ def _map_against(expected: Sequence[DetectionResult], found: Sequence[DetectionR
     return scorer.finish().metrics["map"] or 0.0
 
 
+def _with_area(result: DetectionResult) -> DetectionResult:
+    """A box that clipping has flattened overlaps nothing, not even itself."""
+    return result[(result.boxes_array[:, 2:] > result.boxes_array[:, :2]).all(1)]
+
+
 def _box_distance(expected: DetectionResult, found: DetectionResult) -> float:
     """For each box by its score: how far the nearest of its class is, in overlap and in score."""
+    expected = _with_area(expected)
     ours, theirs = expected.boxes_array[:, None], found.boxes_array[None]
     sides = np.minimum(ours[..., 2:], theirs[..., 2:]) - np.maximum(ours[..., :2], theirs[..., :2])
     shared = sides.clip(min=0).prod(-1)
@@ -79,8 +86,9 @@ def _pixel_distance(expected: Any, found: Any) -> float:
     return float(np.mean(expected.label_map_array != found.label_map_array))
 
 
+# By the name that the sidecar gives a decoder. Masks and keypoints would go unchecked.
 TASKS = {
-    "detect": Task("mAP", "mAP against FP32's boxes", 0.1, _map_against, _box_distance),
-    "classify": Task("top-1", "top-1 against FP32's class", 0.05, _same_class, _class_distance),
-    "semantic": Task("mIoU", "share of pixels as in FP32", 0.02, _same_pixels, _pixel_distance),
+    "boxes": Task("mAP", "mAP against FP32's boxes", 0.1, _map_against, _box_distance),
+    "classes": Task("top-1", "top-1 against FP32's class", 0.05, _same_class, _class_distance),
+    "label_map": Task("mIoU", "share of pixels as in FP32", 0.02, _same_pixels, _pixel_distance),
 }

@@ -105,5 +105,5 @@ def test_bf16_leaves_decoding_to_a_part_in_fp32(monkeypatch):
     assert_close(found, plain_net())
     assert (found.view(np.uint32) & 0xFFFF).astype(bool).mean() > 0.9  # Bits that BF16 lacks.
     session = runtime._network.session
-    assert openvino.count_layers(session._tail._compiled)[1] == 0
-    assert openvino.count_layers(session._body._compiled)[1] == 1
+    assert openvino.count_layers(session._tail._compiled, "f32", "bf16") == 0
+    assert openvino.count_layers(session._body._compiled, "f32", "bf16") == 1

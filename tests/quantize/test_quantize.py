@@ -9,7 +9,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from support.classifiers import tiny_classifier
+from support.classifiers import CONFIG
+from support.graphs import noise, parse
 from support.tiny_models import blotches, option_for, tiny_detector
 
 import deployrt
@@ -37,10 +38,16 @@ def detector(path, fragile=()):
         offset = 1000 * (name in fragile)
         weights |= {f"{name}_up": np.array(offset), f"{name}_down": np.full(3, -offset)}
         nodes += [
-            helper.make_node("Add", [tensor, f"{name}_up"], [f"{name}_in"]),
+            helper.make_node("Add", [tensor, f"{name}_up"], [f"{name}_sum"]),
+            helper.make_node("Relu", [f"{name}_sum"], [f"{name}_in"]),
             helper.make_node("Conv", [f"{name}_in", "same", f"{name}_down"], [name], name=name),
         ]
         tensor = name
+    for tensor_of in model.graph.initializer[:2]:  # Its boxes then stay within the image.
+        calmer = (
+            numpy_helper.to_array(tensor_of) * np.float32([0.2] * 4 + [1] * 3)[:, None, None, None]
+        )
+        tensor_of.CopyFrom(numpy_helper.from_array(calmer, tensor_of.name))
     for node in model.graph.node:
         node.input[:] = [tensor if one == "images" else one for one in node.input]
     for node in reversed(nodes):
@@ -136,7 +143,10 @@ def test_with_annotations_the_loss_is_that_of_eval_on_the_held_out_images(
 
     paths, output = sorted(images.iterdir()), tmp_path / "int8.onnx"
     with deployrt.load(model) as original:
-        whole, half = annotate(paths, tmp_path / "a.json"), annotate(paths[1::2], tmp_path / "b.json")
+        whole, half = (
+            annotate(paths, tmp_path / "a.json"),
+            annotate(paths[1::2], tmp_path / "b.json"),
+        )
         expected = deployrt.jobs.evaluate_model(original, images, half).metrics["map"]
     flags = "--annotations", str(whole), "--max-drop", "0.2", "--json"
     assert command(model, images, output, *flags) == 0
@@ -157,7 +167,16 @@ def test_a_limit_that_cannot_be_met_writes_nothing(model, images, tmp_path, caps
 
 
 def test_a_classifier(images, tmp_path, capsys):
-    model, output = tiny_classifier(tmp_path / "model"), tmp_path / "int8.onnx"
+    text = """(float[1,3,16,16] x) => (float[1,7] y)
+        {c = Conv(x, w) m = GlobalMaxPool(c) f = Flatten(m) y = Softmax(f)}"""
+    model, output = tmp_path / "model.onnx", tmp_path / "out" / "int8.onnx"
+    onnx.save(
+        parse(
+            text, w=noise(7, 3, 3, 3) * np.linspace(0.05, 0.3, 7, dtype="f")[:, None, None, None]
+        ),
+        model,
+    )
+    (tmp_path / "inference.yml").write_text(CONFIG)
     assert command(model, images, output) == 0
     printed = capsys.readouterr().out
     assert "top-1 against FP32's class" in printed and " ms against " in printed
@@ -204,5 +223,5 @@ def test_the_limit_is_a_share(model, images, tmp_path, limit):
 
 def test_each_round_halves_the_error_and_the_last_keeps_half_of_the_layers():
     errors = dict(zip("abcdefghij", [1, 40, 1, 9, 8, 7, 1, 1, 1, 1], strict=True))
-    assert ["".join(kept) for kept in rounds_in_float(errors)] == ["b", "bde", "bdefa"]
+    assert ["".join(kept) for kept in rounds_in_float(errors)] == ["b", "bde", "bdef", "bdefa"]
     assert list(rounds_in_float({"a": 0, "b": 0, "c": 0, "d": 0})) == [["a", "b"]]

@@ -93,6 +93,8 @@ def _compile(core: Any, request: LoadRequest, precision: str = "fp32", part: str
     wrong_in_integers = needs_floats(core, network)
     if wrong_in_integers or option.precision == "fp32":
         settings["LP_TRANSFORMS_MODE"] = False
+    if _takes_any_size(request):  # It keeps megabytes of kernels for each size that it has seen.
+        settings["CPU_RUNTIME_CACHE_CAPACITY"] = "200"
     if request.plain:
         settings |= _UNOPTIMISED
     elif precision == "bf16":  # Winograd's transforms would lose what few bits there are.
@@ -111,13 +113,19 @@ def _compile(core: Any, request: LoadRequest, precision: str = "fp32", part: str
     network = take_channels_last(network, [name for name, is_image in inputs.items() if is_image])
     compiled = core.compile_model(network, "CPU", settings)
     session = OpenVinoSession(compiled, inputs, names[1])
-    if precision == "bf16" and count_layers(compiled, "bf16")[0]:
+    if precision == "bf16" and count_layers(compiled, "bf16"):
         session.precision = precision
     if quantised and not request.plain:
-        session.note_integers(*count_layers(compiled, "u8", "i8"))
+        session.note_integers(count_layers(compiled, "u8", "i8"), request.store.layer_counts[1])
     if wrong_in_integers:
         session.detail = f"{IN_FLOATS}, as integers would give wrong values here"
     return session
+
+
+def _takes_any_size(request: LoadRequest) -> bool:
+    shapes = {spec.name: spec.shape for spec in request.store.info.inputs}
+    shapes |= {name: known.pattern for name, known in request.shapes.items()}
+    return any(shape[1:].count(-1) > 1 for shape in shapes.values())
 
 
 def _settings(option: RuntimeOption) -> dict[str, Any]:

@@ -38,11 +38,11 @@ def _saturates(core: Any) -> bool:
     return not np.allclose(compiled(np.full(shape, high))[0], 16 * 255 * 127 * 0.5, rtol=1e-3)
 
 
-def count_layers(compiled: Any, *types: str) -> tuple[int, int]:
-    """The layers with weights that really compute in one of these types, and all of them."""
+def count_layers(compiled: Any, *types: str) -> int:
+    """The layers with weights that really compute in one of these types."""
     facts = (layer.get_rt_info() for layer in compiled.get_runtime_model().get_ops())
     layers = [one for one in facts if one["layerType"].astype(str) in _LAYERS]
-    return sum(one["runtimePrecision"].astype(str) in types for one in layers), len(layers)
+    return sum(one["runtimePrecision"].astype(str) in types for one in layers)
 
 
 def keep_order_of_ties(network: Any) -> None:

@@ -14,7 +14,6 @@ _INTEGER_LAYERS = (
     *("ConvInteger", "QLinearConv", "QLinearConvTranspose", "QGemm", "QLinearMatMul"),
     *("MatMulInteger", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"),
 )
-_FLOAT_LAYERS = ("Conv", "ConvTranspose", "FusedConv", "Gemm", "FusedGemm", "MatMul", "FusedMatMul")
 
 
 def open_quantised(
@@ -31,5 +30,5 @@ def open_quantised(
         session = open_session(graph)
         kinds = Counter(n.op_type for n in onnx.load(options.optimized_model_filepath).graph.node)
     integer = sum(kinds[kind] for kind in _INTEGER_LAYERS)
-    session.note_integers(integer, integer + sum(kinds[kind] for kind in _FLOAT_LAYERS))
+    session.note_integers(integer, request.store.layer_counts[1])
     return session
