@@ -1,4 +1,5 @@
 from deployrt import jobs as jobs
+from deployrt import pipeline as pipeline
 from deployrt import scaleout as scaleout
 from deployrt import serving as serving
 from deployrt import utils as utils
@@ -34,6 +35,9 @@ from deployrt.option import RuntimeOption as RuntimeOption
 from deployrt.results.base import Result as Result
 from deployrt.results.classification import ClassifyResult as ClassifyResult
 from deployrt.results.detection import DetectionResult as DetectionResult
+from deployrt.results.keypoints import KeyPointDetectionResult as KeyPointDetectionResult
+from deployrt.results.ocr import OCRResult as OCRResult
+from deployrt.results.segmentation import SegmentationResult as SegmentationResult
 from deployrt.results.visualize import vis_detection as vis_detection
 from deployrt.runtime import Runtime as Runtime
 from deployrt.vision.classification import PaddleClasModel as PaddleClasModel
@@ -47,7 +51,10 @@ from deployrt.vision.detection import YOLOv3 as YOLOv3
 from deployrt.vision.detection import YOLOv5 as YOLOv5
 from deployrt.vision.detection import YOLOv8 as YOLOv8
 from deployrt.vision.detection.model import Detector as Detector
+from deployrt.vision.keypointdetection import PPTinyPose as PPTinyPose
 from deployrt.vision.loader import load as load
 from deployrt.vision.model import Model as Model
+from deployrt.vision.segmentation import PaddleSegModel as PaddleSegModel
+from deployrt.vision.segmentation.model import Segmenter as Segmenter
 
 __version__: str

@@ -66,6 +66,13 @@ def swap_background(
     return cv2.copyTo(stretched, (labels == background_label).view(np.uint8), canvas)
 
 
+def swap_background_segmentation(
+    im_data: Any, background: Any, background_label: int, result: SegmentationResult
+) -> np.ndarray:
+    """FastDeploy's older form of ``swap_background``."""
+    return swap_background(im_data, background, result, background_label=background_label)
+
+
 def _checked(image: Any, result: SegmentationResult) -> tuple[np.ndarray, np.ndarray]:
     if not isinstance(result, SegmentationResult):
         raise InputError(f"Expected one SegmentationResult to draw, not {type(result).__name__}")

@@ -6,8 +6,14 @@ from deployrt.compat.inner.results import (
     fd_result_to_json,
     json_to_classify,
     json_to_detection,
+    json_to_keypoint,
     json_to_mask,
+    json_to_ocr,
+    json_to_segmentation,
+    keypoint_to_json,
     mask_to_json,
+    ocr_to_json,
+    segmentation_to_json,
 )
 
 __all__ = [
@@ -16,6 +22,12 @@ __all__ = [
     "fd_result_to_json",
     "json_to_classify",
     "json_to_detection",
+    "json_to_keypoint",
     "json_to_mask",
+    "json_to_ocr",
+    "json_to_segmentation",
+    "keypoint_to_json",
     "mask_to_json",
+    "ocr_to_json",
+    "segmentation_to_json",
 ]

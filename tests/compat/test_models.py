@@ -233,11 +233,13 @@ def test_json_that_is_no_result_is_refused(change):
         fd.vision.utils.json_to_detection(record | change)
 
 
-@pytest.mark.parametrize("name", ["text.UIEModel", "vision.ocr.PPOCRv3", "vision.vis_segmentation"])
+@pytest.mark.parametrize(
+    "name", ["text.UIEModel", "vision.ocr.StructureV2Table", "vision.vis_matting"]
+)
 def test_other_tasks_say_that_they_are_unsupported(name):
     with pytest.raises(fd.UnsupportedModelError, match="not supported"):
         eval(f"fd.{name}")
-    assert not hasattr(fd.vision, "ocr")
+    assert not hasattr(fd.vision, "matting")
     assert not hasattr(detection, "YOLOv99")
 
 

@@ -65,7 +65,7 @@ def test_shapes_may_be_arrays_and_default_to_the_smallest():
         ("option.set_cpu_thread_num(1.5)", "cpu_thread_num"),
         ("option.strict = 'False'", "strict"),
         ("option.cuda_driver = 'cupy'", "cuda_driver"),
-        ("option.device = 'gpu'", "device"),
+        ("option.device = 'tpu'", "device"),
         ("option.device = fd.Backend.ORT", "Backend.ORT as device"),
         ("option.device = fd.Device.IPU", "Device.IPU"),
         ("option.backend = fd.Backend.LITE", "Backend.LITE"),

@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from deployrt.compat.inner.option import FastDeploySetters
 from deployrt.errors import OptionError
 from deployrt.log import say_ignored
 from deployrt.ops.image.preprocessing import Preprocessing
 from deployrt.ops.image.steps import Letterbox, NormalizeImage, Pad, ResizeImage, ResizeToFit
-from deployrt.option import RuntimeOption
 
-P = TypeVar("P")
+Option = TypeVar("Option", bound=FastDeploySetters)  # RuntimeOption, which lies above this layer.
 
 
-def option_among(
-    second: P | RuntimeOption, third: RuntimeOption | None
-) -> tuple[RuntimeOption | None, P | None]:
+def option_among(second: Any, third: Option | None) -> tuple[Option | None, Any]:
     """The option and the file of weights. FastDeploy has the option third, and we second."""
-    if not isinstance(second, RuntimeOption):
+    if not isinstance(second, FastDeploySetters):
         return third, second
     if third is not None:
         raise OptionError("Two runtime options were given. Pass one.")
-    return second, None
+    return cast(Option, second), None
 
 
 def step_field(kinds: tuple[type, ...], name: str, backwards: bool = False) -> Any:

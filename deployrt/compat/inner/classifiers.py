@@ -16,6 +16,7 @@ from deployrt.compat.inner.tensor import FDTensor
 from deployrt.configs.inference_cls import read_inference_cls
 from deployrt.configs.transformers import IMAGENET_MEAN, IMAGENET_STD
 from deployrt.errors import InputError
+from deployrt.log import say_ignored
 from deployrt.media.images import to_bgr
 from deployrt.ops.image import values
 from deployrt.ops.image.preprocessing import Preprocessing
@@ -33,6 +34,9 @@ class PaddleClasPreprocessor(PaddlePreprocessor):
     def run(self, input_ims: Sequence[Any]) -> list[FDTensor]:
         """The network's one input."""
         return [self._batch([to_bgr(image) for image in input_ims])[0]]
+
+    def initial_resize_on_cpu(self, v: bool) -> None:
+        say_ignored("initial_resize_on_cpu", "deployrt resizes where the network runs")
 
 
 class PaddleClasPostprocessor(View):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,10 +12,21 @@ from deployrt.errors import InputError
 from deployrt.results.base import Result
 from deployrt.results.classification import ClassifyResult
 from deployrt.results.detection import DetectionResult
+from deployrt.results.keypoints import KeyPointDetectionResult
 from deployrt.results.masks import Mask
+from deployrt.results.ocr import OCRResult
+from deployrt.results.segmentation import SegmentationResult
 
 _ADDED = {"rotated_boxes": np.float32, "keypoints": np.float32, "track_ids": np.int64}
+# FastDeploy's keys, in its order.
+_KEYS: dict[type, tuple[str, ...]] = {
+    ClassifyResult: ("label_ids", "scores"),
+    KeyPointDetectionResult: ("keypoints", "scores", "num_joints"),
+    OCRResult: ("boxes", "text", "rec_scores", "cls_scores", "cls_labels"),
+    SegmentationResult: ("label_map", "score_map", "shape", "contain_score_map"),
+}
 
+R = TypeVar("R", KeyPointDetectionResult, OCRResult, SegmentationResult)
 Json = Mapping[str, Any] | str | bytes  # Text, or already parsed.
 
 
@@ -38,7 +49,23 @@ def detection_to_json(result: DetectionResult) -> str:
 
 
 def classify_to_json(result: ClassifyResult) -> str:
-    return json.dumps({"label_ids": result.label_ids, "scores": result.scores})
+    return _written(ClassifyResult, result)
+
+
+def keypoint_to_json(result: KeyPointDetectionResult) -> str:
+    return _written(KeyPointDetectionResult, result)
+
+
+def ocr_to_json(result: OCRResult) -> str:
+    return _written(OCRResult, result)
+
+
+def segmentation_to_json(result: SegmentationResult) -> str:
+    return _written(SegmentationResult, result)
+
+
+def _written(kind: type, result: object) -> str:
+    return json.dumps({key: getattr(result, key) for key in _KEYS[kind]})
 
 
 def fd_result_to_json(result: Result | list[Any]) -> Any:
@@ -49,11 +76,10 @@ def fd_result_to_json(result: Result | list[Any]) -> Any:
         return detection_to_json(result)
     if isinstance(result, Mask):
         return mask_to_json(result)
-    if isinstance(result, ClassifyResult):
-        return classify_to_json(result)
-    raise InputError(
-        f"Only a DetectionResult or ClassifyResult can be written, not {type(result).__name__}"
-    )
+    for kind in _KEYS:
+        if isinstance(result, kind):
+            return _written(kind, result)
+    raise InputError(f"Only a model's result can be written, not {type(result).__name__}")
 
 
 def json_to_classify(result: Json) -> ClassifyResult:
@@ -98,6 +124,33 @@ def json_to_mask(result: Json) -> Mask:
         return Mask(list(record["data"]), list(record["shape"]))
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"The JSON is not a mask: {error!r}") from error
+
+
+def json_to_keypoint(result: Json) -> KeyPointDetectionResult:
+    """Read what ``keypoint_to_json`` wrote."""
+    return _read(KeyPointDetectionResult, result)
+
+
+def json_to_ocr(result: Json) -> OCRResult:
+    """Read what ``ocr_to_json`` wrote."""
+    return _read(OCRResult, result)
+
+
+def json_to_segmentation(result: Json) -> SegmentationResult:
+    """Read what ``segmentation_to_json`` wrote."""
+    return _read(SegmentationResult, result)
+
+
+def _read(kind: type[R], result: Json) -> R:
+    made = kind()
+    try:
+        record = _parsed(result)
+        for key in _KEYS[kind]:
+            setattr(made, key, record[key])
+        made.to_arrays()  # It raises unless the fields fit each other.
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"The JSON is no {kind.__name__}: {error!r}") from error
+    return made
 
 
 def _parsed(result: Json) -> Any:

@@ -8,44 +8,33 @@ from typing import Any, NoReturn
 from deployrt.errors import UnsupportedModelError
 
 _WE_HAVE = (
-    "deployrt detects boxes with PPYOLOE, PPYOLO, YOLOv3, PicoDet, YOLOv5, YOLOv8 and DETR, "
-    "and classifies with PaddleClasModel and YOLOv8Cls. "
+    "deployrt.load runs models of boxes, masks, keypoints, label maps, classes and text. "
     "deployrt.Runtime runs any ONNX or Paddle network on tensors."
-)
-_TRY_GENERIC = (
-    "vision.detection.PaddleDetectionModel takes the same arguments, and runs other "
-    "PaddleDetection exports whose results are upright boxes."
 )
 
 # By package: names that fail when they are looked up.
 _TASKS = {
-    "deployrt": "encryption pipeline text",
+    "deployrt": "encryption text",
     "deployrt.vision": """
-        facealign facedet faceid generation headpose keypointdetection matting ocr
-        perception segmentation sr tracking swap_background swap_background_matting
-        swap_background_segmentation vis_face_alignment vis_face_detection vis_headpose
-        vis_keypoint_detection vis_matting vis_matting_alpha vis_mot vis_perception vis_ppocr
-        vis_segmentation
+        common facealign facedet faceid generation headpose matting perception sr tracking
+        swap_background_matting vis_face_alignment vis_face_detection vis_headpose vis_matting
+        vis_matting_alpha vis_mot vis_perception
     """,
     "deployrt.vision.classification": """
         PPShiTuV2Detector PPShiTuV2Recognizer PPShiTuV2RecognizerPostprocessor
-        PPShiTuV2RecognizerPreprocessor ResNet YOLOv5Cls YOLOv5ClsPostprocessor
-        YOLOv5ClsPreprocessor
+        PPShiTuV2RecognizerPreprocessor
+    """,
+    "deployrt.vision.ocr": """
+        PPStructureV2Table PPStructureV2TableSystem StructureV2Layout StructureV2LayoutPostprocessor
+        StructureV2LayoutPreprocessor StructureV2Table StructureV2TablePostprocessor
+        StructureV2TablePreprocessor
     """,
 }
-# Classes fail only when they are made, since programs list more of them than they use.
-_CLASSES = {
-    _TRY_GENERIC: """
-        CascadeRCNN FCOS FasterRCNN GFL PPYOLOESOD PSSDet PaddleYOLOX PaddleYOLOv5 PaddleYOLOv6
-        PaddleYOLOv7 PaddleYOLOv8 RTMDet RetinaNet SSD TOOD TTFNet
-    """,
-    _WE_HAVE: """
-        FastestDet FastestDetPostprocessor FastestDetPreprocessor MaskRCNN NMSRotatedOption
-        NanoDetPlus PPYOLOER RKYOLOPostprocessor RKYOLOPreprocessor RKYOLOV5 RKYOLOV7 RKYOLOX SOLOv2
-        ScaledYOLOv4 YOLOR YOLOX YOLOv5Lite YOLOv5Seg YOLOv5SegPostprocessor YOLOv5SegPreprocessor
-        YOLOv6 YOLOv7 YOLOv7End2EndORT YOLOv7End2EndTRT YOLOv7Postprocessor YOLOv7Preprocessor
-    """,
-}
+# These fail only when they are made, since programs list more detectors than they use.
+_DETECTORS = """
+    FastestDet FastestDetPostprocessor FastestDetPreprocessor NanoDetPlus RKYOLOPostprocessor
+    RKYOLOPreprocessor RKYOLOV5 RKYOLOV7 RKYOLOX YOLOv5Lite
+"""
 
 
 class _MissingTaskError(UnsupportedModelError, AttributeError):
@@ -57,18 +46,20 @@ def explaining(package: str, get: Callable[[str], Any]) -> Callable[[str], Any]:
 
     def get_or_explain(name: str) -> Any:
         if name in _TASKS.get(package, "").split():
-            raise _MissingTaskError(f"FastDeploy's {name} is not supported. {_WE_HAVE}")
-        if package == "deployrt.vision.detection":
-            for advice, names in _CLASSES.items():
-                if name in names.split():
-                    return _refusing_class(name, advice)
+            raise _MissingTaskError(_refusal(name))
+        if package == "deployrt.vision.detection" and name in _DETECTORS.split():
+            return _refusing_class(name)
         return get(name)
 
     return get_or_explain
 
 
-def _refusing_class(name: str, advice: str) -> type:
+def _refusal(name: str) -> str:
+    return f"FastDeploy's {name} is not supported. {_WE_HAVE}"
+
+
+def _refusing_class(name: str) -> type:
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise UnsupportedModelError(f"FastDeploy's {name} is not supported. {advice}")
+        raise UnsupportedModelError(_refusal(name))
 
     return type(name, (), {"__init__": refuse})

@@ -1,4 +1,4 @@
-"""The two older forms of ``jobs.evaluate_model``, which keep the model's current thresholds."""
+"""The older forms of ``jobs.evaluate_model``, which keep the model's current thresholds."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from deployrt.configs.annotations import Annotations
+from deployrt.errors import OptionError
 from deployrt.jobs.evaluate import Evaluation, evaluate_model
 from deployrt.log import warn_once
 from deployrt.vision.model import Model
@@ -64,6 +65,22 @@ def eval_detection(
     return {
         "bbox_mmap": evaluation.metrics["map"],
         "average_inference_time(s)": round(evaluation.seconds_per_image, 4),
+    }
+
+
+def eval_classify(
+    model: Model[Any],
+    image_file_path: str | os.PathLike[str],
+    label_file_path: str | os.PathLike[str],
+    topk: int = 5,
+) -> dict[str, float | None]:
+    """FastDeploy's top-1 or top-5 accuracy, from lines of a file's name and its class id."""
+    if topk not in (1, 5):
+        raise OptionError(f"topk must be 1 or 5, not {topk!r}")
+    evaluation = evaluate_model(model, image_file_path, label_file_path, use="call", topk=topk)
+    return {
+        f"topk{topk}": evaluation.metrics[f"top{topk}"],
+        f"topk{topk}_average_inference_time(s)": round(evaluation.seconds_per_image, 4),
     }
 
 

@@ -8,12 +8,28 @@ from deployrt.log import set_logger
 from deployrt.option import Backend, Device, ModelFormat, RuntimeOption
 from deployrt.results.classification import ClassifyResult
 from deployrt.results.detection import DetectionResult, Mask
+from deployrt.results.keypoints import KeyPointDetectionResult, vis_keypoint_detection
+from deployrt.results.ocr import OCRResult
+from deployrt.results.ocr_drawing import vis_ppocr
+from deployrt.results.segmentation import SegmentationResult
+from deployrt.results.segmentation_drawing import (
+    swap_background,
+    swap_background_segmentation,
+    vis_segmentation,
+)
 from deployrt.results.visualize import vis_detection
-from deployrt.vision import classification, detection
+from deployrt.vision import classification, detection, keypointdetection, ocr, segmentation
 from deployrt.vision.detection.model import Detector
 
 FastDeployModel = Detector  # Not Model: programs construct it, and use its nms.
-visualize = SimpleNamespace(vis_detection=vis_detection)
+visualize = SimpleNamespace(
+    swap_background=swap_background,
+    swap_background_segmentation=swap_background_segmentation,
+    vis_detection=vis_detection,
+    vis_keypoint_detection=vis_keypoint_detection,
+    vis_ppocr=vis_ppocr,
+    vis_segmentation=vis_segmentation,
+)
 
 C = SimpleNamespace(
     Backend=Backend,
@@ -33,9 +49,15 @@ C = SimpleNamespace(
     vision=SimpleNamespace(
         ClassifyResult=ClassifyResult,
         DetectionResult=DetectionResult,
+        KeyPointDetectionResult=KeyPointDetectionResult,
         Mask=Mask,
+        OCRResult=OCRResult,
+        SegmentationResult=SegmentationResult,
         classification=classification,
         detection=detection,
-        vis_detection=vis_detection,
+        keypointdetection=keypointdetection,
+        ocr=ocr,
+        segmentation=segmentation,
+        **vars(visualize),
     ),
 )
