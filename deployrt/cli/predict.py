@@ -30,6 +30,7 @@ from deployrt.cli.console import progress_bars, say
 from deployrt.cli.frame_flags import add_frame_arguments
 from deployrt.cli.models import add_model_arguments, keywords_from, spec_from
 from deployrt.cli.on_ray import check_ray_arguments, records_from_ray
+from deployrt.cli.result_flags import add_result_arguments, training_files_from
 from deployrt.cli.signals import stop_on_signal
 from deployrt.cli.tuning import tuned_for_jobs
 from deployrt.errors import InputError, OptionError
@@ -65,16 +66,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_frame_arguments(parser)
 
     output = parser.add_argument_group("what is written")
-    copies = output.add_mutually_exclusive_group()
-    copies.add_argument(
+    output.add_argument(
         "--output",
         "-o",
         type=Path,
-        default=Path(DEFAULT_OUTPUT),
         metavar="FOLDER",
         help=f"where the annotated copies go. Default: {DEFAULT_OUTPUT}",
     )
-    copies.add_argument("--no-save", action="store_true", help="write no annotated copies")
+    output.add_argument("--no-save", action="store_true", help="write no annotated copies")
+    add_result_arguments(output)
     output.add_argument(
         "--json", metavar="FILE", help="write a JSON line for each image or frame; - is stdout"
     )
@@ -140,8 +140,12 @@ def _outputs(args: argparse.Namespace) -> Outputs:
         for name in (args.json, args.coco, args.csv)
     )
     annotations = Path(args.annotations) if args.annotations else None
-    copies = None if args.no_save else args.output
-    return Outputs(copies, lines, coco, annotations, args.resume, table)
+    folder = args.output or Path(DEFAULT_OUTPUT)
+    copies, training = None if args.no_save else folder, training_files_from(args, folder)
+    if args.output and not (copies or training):
+        raise OptionError("--output is not allowed with --no-save, which leaves it empty")
+    tags = not args.hide_tags
+    return Outputs(copies, lines, coco, annotations, args.resume, table, training, tags)
 
 
 def _plan(args: argparse.Namespace, option: RuntimeOption, outputs: Outputs) -> tuple[Spec, Plan]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def add_result_arguments(group: argparse._ArgumentGroup) -> None:
     )
 
 
-def training_files_from(args: argparse.Namespace) -> TrainingFiles:
+def training_files_from(args: argparse.Namespace, folder: Path) -> TrainingFiles | None:
     from deployrt.jobs.sinks.training_files import TrainingFiles
 
-    return TrainingFiles(args.output, args.save_txt, args.save_crops)
+    return TrainingFiles.of(folder, args.save_txt, args.save_crops)

@@ -12,6 +12,7 @@ from typing import TextIO
 from deployrt.cache.files import write_problem
 from deployrt.errors import OptionError
 from deployrt.jobs.sinks.files import is_stream
+from deployrt.jobs.sinks.training_files import TrainingFiles
 from deployrt.media.files import MEDIA_SUFFIXES, FileId, file_ids
 
 Report = Path | TextIO | None
@@ -30,24 +31,34 @@ class Outputs:
     annotations: Path | None = None  # Where the COCO results' ids come from.
     resume: bool = False
     csv: Report = None
+    training: TrainingFiles | None = None
+    tags: bool = True  # Whether the copies show names and scores.
 
     def __post_init__(self) -> None:
         places = [os.path.realpath(one) if isinstance(one, Path) else one for one in self._reports]
         if len(set(places)) < len(places):
             raise OptionError("No two of --csv, --json and --coco can go to the same place")
-        if any(re.match(r"(?i)(rtsp|http)s?:", str(path)) for path in (self.copies, *self._files)):
+        if any(re.match(r"(?i)(rtsp|http)s?:", str(path)) for path in (self.folder, *self._files)):
             raise OptionError("An output took a camera's address for its name. Name the output.")
         if self.annotations and not self.coco:
             raise OptionError("--annotations needs --coco. To measure accuracy, use deployrt eval.")
         if self.resume and (not isinstance(self.json_lines, Path) or is_stream(self.json_lines)):
             raise OptionError("--resume needs --json FILE, whose lines say what is done")
-        if self.copies and _is_media(self.copies) and not self.copies.is_dir():
-            raise OptionError(f"--output takes a folder, and {self.copies} looks like a file")
+        if self.folder and _is_media(self.folder) and not self.folder.is_dir():
+            raise OptionError(f"--output takes a folder, and {self.folder} looks like a file")
         for path in self._files:
             if _is_media(path) or path.is_dir():  # "--json photo.jpg" reads like two arguments.
                 raise OptionError(
                     f"--csv, --json and --coco take a file to write, or -, which {path} is not"
                 )
+
+    @property
+    def folder(self) -> Path | None:
+        return self.training.folder if self.training else self.copies
+
+    @property
+    def needs_pixels(self) -> bool:
+        return bool(self.copies or (self.training and self.training.crops))
 
     @property
     def _reports(self) -> list[Path | TextIO]:
@@ -66,9 +77,9 @@ class Outputs:
         return ids
 
     def check_writable(self) -> None:
-        if self.copies and (reason := write_problem(self.copies)):
+        if self.folder and (reason := write_problem(self.folder)):
             raise OSError(
-                f"Cannot write to {self.copies.absolute()}: {reason}. "
+                f"Cannot write to {self.folder.absolute()}: {reason}. "
                 "Give another --output, or --no-save."
             )
         for path in self._files:

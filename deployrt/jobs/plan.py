@@ -64,9 +64,11 @@ class Plan:
         self.outputs, self.problems, self.sampling = outputs, found.problems, sampling
         self.images = [source.path for source in found.sources if not source.is_video]
         self.videos = [source.path for source in found.sources if source.is_video]
-        self.cameras = found.cameras
+        self.cameras, self._sources, self._labels = found.cameras, found.sources, spec.labels
         self.settings = spec.settings_for("show", **keywords)
         self.tracking = tracking and tracking.suiting(replace(spec, settings=self.settings))
+        if outputs.training:
+            outputs.training.check(spec)
         about_frames = [repr(one) for one in (sampling, tracking) if one not in (EVERY_FRAME, None)]
         if about_frames and not (self.videos or self.cameras):
             flags = "--track, --line and --zone" if tracking else "--stride, --start and --end"
@@ -114,13 +116,16 @@ class Plan:
     @property
     def save_copy(self) -> Callable[..., None] | None:
         """For another process: takes an image's absolute path, its pixels and its result."""
-        return partial(ImageCopies(self.copies).save, self.selection) if self.copies else None
+        copies = ImageCopies(self.copies, self.outputs.tags)
+        return partial(copies.save, self.selection) if self.copies else None
 
     def sinks(self, streams: ExitStack) -> Iterator[Sink[Any]]:
         """Opens each in turn. Copies come first, so that a JSON line means its copy exists."""
         if self.copies:
-            yield ImageCopies(self.copies)
-            yield VideoCopies(self.copies)
+            yield ImageCopies(self.copies, self.outputs.tags)
+            yield VideoCopies(self.copies, self.outputs.tags)
+        if self.outputs.training:
+            yield from self.outputs.training.sinks(self._sources, self._labels)
         reports = self.outputs.json_lines, self.outputs.coco, self.outputs.csv
         lines, coco, table = (_opened(one, streams) for one in reports)
         if table:

@@ -14,6 +14,7 @@ from deployrt.jobs.plan import Plan, find
 from deployrt.jobs.progress import OnProgress
 from deployrt.jobs.run import Run, Totals
 from deployrt.jobs.sinks import Sink
+from deployrt.jobs.sinks.training_files import TrainingFiles
 from deployrt.jobs.tracks import Tracking
 from deployrt.media.sampling import Sampling
 from deployrt.tracking.tracker import Anchor
@@ -44,6 +45,9 @@ def predict_all(
     zones: Iterable[Any] = (),
     anchor: Anchor = "center",
     csv: PathLike | TextIO | None = None,
+    save_txt: bool = False,
+    save_crops: bool = False,
+    tags: bool = True,
     **keywords: Any,
 ) -> Totals:
     """Do what ``deployrt predict`` does, with its default thresholds.
@@ -54,7 +58,8 @@ def predict_all(
     ``sinks`` get each new record too. Setting ``stop`` ends the run after the next record.
     ``batch_size`` caps the model's ``max_batch``. Of a video, every ``stride``-th frame runs, from
     ``start`` until before ``end``. ``lines``, ``zones`` and ``anchor`` are a ``Tracker``'s, and the
-    first two imply ``track``. ``keywords`` are the model's, such as ``conf_threshold``.
+    first two imply ``track``. ``save_txt`` and ``save_crops`` add YOLO labels and crops to
+    ``output``. ``keywords`` are the model's, such as ``conf_threshold``.
     """
     if batch_size is not None and batch_size < 1:
         raise OptionError(f"batch_size must be at least 1, not {batch_size}")
@@ -63,7 +68,8 @@ def predict_all(
         Path(report) if isinstance(report, str | os.PathLike) else report
         for report in (json_lines, coco, csv)
     )
-    outputs = Outputs(folder, lines_to, coco_to, truth, resume, csv_to)
+    training = TrainingFiles.of(folder, save_txt, save_crops)
+    outputs = Outputs(folder, lines_to, coco_to, truth, resume, csv_to, training, tags)
     words = [sources] if isinstance(sources, str | os.PathLike | int) else list(sources)
     classes = [classes] if isinstance(classes, str | int) else classes
     sampling, tracking = Sampling.of(stride, start, end), Tracking.of(track, lines, zones, anchor)

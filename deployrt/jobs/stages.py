@@ -27,7 +27,7 @@ class Stages:
         """``has_guests`` says that a program has sinks of its own."""
         self._plan, self._runner = plan, runner
         # Text alone needs the GIL throughout, so a pool would only add two handovers.
-        self._draws = bool(plan.copies)
+        self._draws = plan.outputs.needs_pixels
         self._prepare = prepare if self._draws or has_guests else None
 
     def images(self, paths: Sequence[Path]) -> Groups:

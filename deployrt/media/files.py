@@ -17,7 +17,7 @@ from typing import NamedTuple
 from deployrt.errors import InputError
 from deployrt.log import logger
 from deployrt.media.addresses import without_password
-from deployrt.media.marks import is_marked, original_stem
+from deployrt.media.marks import RECORD_NAME, digest_of, is_marked, original_stem, source_digest
 
 IMAGE_SUFFIXES = {
     *(".avif", ".bmp", ".gif", ".heic", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
@@ -86,9 +86,12 @@ def file_ids(paths: Iterable[Path]) -> set[FileId]:
 
 
 def name_copies(sources: Sequence[Source], output: Path, inputs: set[FileId]) -> dict[Path, Path]:
-    """A path in ``output`` for each source's annotated copy: its own, and never an input's."""
+    """A path in ``output`` for each source's annotated copy. It is never an input's, nor that of
+    another source's copy, whichever run made it."""
     copies: dict[Path, Path] = {}
     numbers: dict[str, Iterator[int]] = {}
+    passed: dict[tuple[str, str], Path] = {}  # Earlier copies, by their name and their source.
+    renamed, unknown = [], []
     for source in sources:
         is_png = source.relative.suffix.lower() == ".png"
         suffix = ".mp4" if source.is_video else ".png" if is_png else ".jpg"
@@ -96,11 +99,31 @@ def name_copies(sources: Sequence[Source], output: Path, inputs: set[FileId]) ->
         while len(os.fsencode(stem)) > _LONGEST_STEM:
             stem = stem[:-1]
         start = output / source.relative.parent / f"{stem}_annotated"
-        for number in numbers.setdefault(f"{start}{suffix}".casefold(), count(1)):
-            copy = Path(f"{start}{f'_{number}' if number > 1 else ''}{suffix}")
-            if not file_ids([copy]) & inputs:
-                break
+        name, is_displaced = f"{start}{suffix}".casefold(), False
+        copy = passed.pop((name, digest_of(source.path)), None) if name in numbers else None
+        while copy is None:
+            number = next(numbers.setdefault(name, count(1)))
+            path = Path(f"{start}{f'_{number}' if number > 1 else ''}{suffix}")
+            if not (ids := file_ids([path])):
+                copy = path
+                renamed += [f"{path} for {source.path}"] * is_displaced
+            elif not ids & inputs:
+                if (owner := source_digest(path)) in (None, digest_of(source.path)):
+                    copy = path
+                    unknown += [path] * (owner is None)
+                else:
+                    passed[name, owner], is_displaced = path, True
         copies[source.path.absolute()] = copy
+    if renamed:
+        logger.warning(
+            "%d copies get a number, since another file's copy has their name, such as %s",
+            *(len(renamed), renamed[0]),
+        )
+    if unknown:
+        logger.warning(
+            "Replacing %d file(s) that do not say what they are a copy of, such as %s",
+            *(len(unknown), unknown[0]),
+        )
     return copies
 
 
@@ -110,16 +133,26 @@ def _search(word: str, problems: list[InputError]) -> Iterator[Source]:
     else:
         root = Path(os.path.dirname(re.split(r"[*?[]", word)[0]))
         matches = sorted(map(Path, glob.glob(word, recursive=True)))
-    others = Counter[str]()
+    others, ours = Counter[str](), []
+
+    @cache
+    def is_ours(folder: Path) -> bool:
+        below = folder not in (root, folder.parent)
+        return below and (os.path.exists(folder / RECORD_NAME) or is_ours(folder.parent))
+
     for match in matches:
         for path in _walk(match, problems) if match.is_dir() else [match]:
-            if path.suffix.lower() not in MEDIA_SUFFIXES:
+            if is_ours(path.parent):
+                ours.append(path)
+            elif path.suffix.lower() not in MEDIA_SUFFIXES:
                 others[path.suffix.lower() or "none"] += 1
             elif not os.path.isfile(path) and os.path.exists(path):
                 problems.append(InputError(f"{path} is a pipe, socket or device, not a file."))
             else:
                 inside = (part for part in path.relative_to(root).parts if part != "..")
                 yield Source(path, Path(*inside))
+    if ours:
+        logger.info("Leaving out %d saved labels and crops, such as %s", len(ours), ours[0])
     if others:
         kinds = ", ".join(f"{number} {suffix}" for suffix, number in others.most_common(5))
         logger.info(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 import re
 import struct
 import zlib
@@ -10,21 +12,32 @@ from pathlib import Path
 from deployrt.extras import require
 from deployrt.media.video import open_container
 
-MARK = "deployrt annotated copy, version 1"
+MARK = "deployrt annotated copy, version 2"
+RECORD_NAME = ".deployrt-sources.json"  # In a folder of labels or crops.
 
 _ANY_VERSION = MARK.partition(",")[0]
+_MARK = re.compile(f"{_ANY_VERSION}(?:, version \\d+, of ([0-9a-f]{{16}}))?")
 _COPY_NAME = re.compile(r"(.*)_annotated(_\d+)?(\.incomplete(-\d+)?)?", re.DOTALL)
 _PNG_HEADER_BYTES = 33
 
 
-def marked(content: bytes, suffix: str) -> bytes:
+def digest_of(source: str | Path) -> str:
+    """Stands for a source in its copy, which may be shared and so must not show the path."""
+    return hashlib.sha256(os.fsencode(os.path.realpath(source))).hexdigest()[:16]
+
+
+def mark_for(source: str | Path) -> str:
+    return f"{MARK}, of {digest_of(source)}"
+
+
+def marked(content: bytes, suffix: str, mark: str = MARK) -> bytes:
     """A PNG or a JPEG from OpenCV, with the mark as a comment after its first block."""
     if suffix == ".png":
-        chunk = b"tEXtComment\0" + MARK.encode()
+        chunk = b"tEXtComment\0" + mark.encode()
         block = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
         place = _PNG_HEADER_BYTES
     else:
-        block = b"\xff\xfe" + struct.pack(">H", len(MARK) + 2) + MARK.encode()
+        block = b"\xff\xfe" + struct.pack(">H", len(mark) + 2) + mark.encode()
         place = 4 + int.from_bytes(content[4:6], "big")
     return content[:place] + block + content[place:]
 
@@ -36,17 +49,27 @@ def original_stem(path: Path) -> str | None:
 
 
 def is_marked(path: Path) -> bool:
-    """Only a file that is named like a copy is opened."""
+    return _MARK.search(_comment(path)) is not None
+
+
+def source_digest(copy: Path) -> str | None:
+    """None where the file has no mark, or one of version 1, which named no source."""
+    match = _MARK.search(_comment(copy))
+    return match[1] if match else None
+
+
+def _comment(path: Path) -> str:
+    """Text that holds the mark, if there is one. Only a file that is named like a copy is read."""
     if original_stem(path) is None or not path.is_file():
-        return False
+        return ""
     if path.suffix == ".mp4":
         try:
             with open_container(path) as video:
-                return video.metadata.get("comment", "").startswith(_ANY_VERSION)
+                return video.metadata.get("comment", "")
         except require("av", None).FFmpegError:
-            return False
+            return ""
     try:
         with path.open("rb") as file:
-            return _ANY_VERSION.encode() in file.read(128)
+            return file.read(128).decode("latin-1")
     except OSError:
-        return False
+        return ""

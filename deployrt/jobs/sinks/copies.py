@@ -13,7 +13,7 @@ from deployrt.jobs.selection import Selection
 from deployrt.jobs.sinks.staged import Staged, StagedFiles
 from deployrt.log import logger
 from deployrt.media.items import image_item
-from deployrt.media.marks import marked
+from deployrt.media.marks import mark_for, marked
 from deployrt.media.memory import is_out_of_memory
 from deployrt.results.base import Result
 from deployrt.results.detection import DetectionResult
@@ -32,8 +32,9 @@ class ImageCopies(StagedFiles):
             return []
         source = os.path.join(self._working_folder, record.item.source)
         copy, suffix = self._copies[source]
-        content = self._encoded(record, suffix)
-        return [] if content is None else [self.stage(copy, marked(content, suffix))]
+        if (content := self._encoded(record, suffix)) is None:
+            return []
+        return [self.stage(copy, marked(content, suffix, mark_for(source)))]
 
     def save(self, selection: Selection, path: str, pixels: np.ndarray, result: Result) -> None:
         """Every step, for another process that has the pixels."""

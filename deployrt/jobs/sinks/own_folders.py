@@ -16,8 +16,7 @@ from deployrt.jobs.sinks.files import writing
 from deployrt.log import logger
 from deployrt.media.files import Source
 from deployrt.media.items import Item
-
-RECORD_NAME = ".deployrt-sources.json"
+from deployrt.media.marks import RECORD_NAME
 
 _VERSION = 1
 _LONGEST_NAME = 200  # Bytes. File systems allow 255.

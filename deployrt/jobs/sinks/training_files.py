@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import cv2
 
 from deployrt.errors import OptionError
-from deployrt.jobs.resume import Recalled
 from deployrt.jobs.sinks import Sink
 from deployrt.jobs.sinks.files import discard
 from deployrt.jobs.sinks.own_folders import OwnFolder, file_name
@@ -22,6 +21,8 @@ from deployrt.media.files import Source
 from deployrt.results.detection import DetectionResult
 from deployrt.results.names import class_name
 from deployrt.results.yolo_labels import yolo_lines
+from deployrt.vision.composite_spec import Spec
+from deployrt.vision.loader import model_class
 from deployrt.vision.record import Record
 
 _CROP_NAME = re.compile(r"(.*)_\d+\.(jpg|png)", re.DOTALL)
@@ -31,9 +32,24 @@ _LONGEST_JPEG_SIDE = 65_500
 class TrainingFiles(NamedTuple):
     """What is wanted in ``folder``."""
 
-    folder: Path = Path()
-    labels: bool = False
-    crops: bool = False
+    folder: Path
+    labels: bool
+    crops: bool
+
+    @classmethod
+    def of(cls, folder: Path | None, labels: bool, crops: bool) -> TrainingFiles | None:
+        if not (labels or crops):
+            return None
+        if folder is None:
+            raise OptionError("save_txt and save_crops need output=, the folder to write to")
+        return cls(folder, labels, crops)
+
+    def check(self, spec: Spec) -> None:
+        if (task := model_class(spec).task) != "detect":
+            flag = "--save-txt" if self.labels else "--save-crops"
+            raise OptionError(
+                f"{flag} is for detectors, and this model's task is {task}. Use --json."
+            )
 
     def sinks(self, sources: Sequence[Source], names: Sequence[str]) -> Iterator[Sink[Any]]:
         if self.labels:
@@ -56,7 +72,7 @@ class YoloLabels(StagedFiles):
             self.write(None, [self.stage(str(folder.path / "classes.txt"), text)])
 
     def prepare(self, record: Record) -> list[Staged]:
-        if (result := _detections(record, "--save-txt")) is None:
+        if (result := _detections(record)) is None:
             return []
         path = os.path.join(self._folder.path, f"{self._folder.name_of(record.item)}.txt")
         return [self.stage(path, yolo_lines(result, record.size).encode())]
@@ -79,7 +95,7 @@ class Crops(StagedFiles):
                 self._earlier[match[1]].add(str(path))
 
     def prepare(self, record: Record) -> list[Staged] | None:
-        if (result := _detections(record, "--save-crops")) is None:
+        if (result := _detections(record)) is None:
             return None
         crops = result.crops(record.item.source if record.pixels is None else record.pixels)
         name, staged = self._folder.name_of(record.item), []
@@ -102,9 +118,6 @@ class Crops(StagedFiles):
         logger.info("Crops: %s", self._folder.path)
 
 
-def _detections(record: Record, flag: str) -> DetectionResult | None:
-    if record.error or isinstance(record.result, Recalled):
-        return None
-    if not isinstance(record.result, DetectionResult):
-        raise OptionError(f"{flag} writes boxes, and this model gives none. Use --json.")
-    return record.result
+def _detections(record: Record) -> DetectionResult | None:
+    """None for a failure, and for what an earlier run has written."""
+    return record.result if isinstance(record.result, DetectionResult) else None

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from deployrt.cache.files import staging_path
 from deployrt.extras import require
+from deployrt.jobs.sinks.copies import drawing_of
 from deployrt.jobs.sinks.files import discard, put_in_place, writing
-from deployrt.media.marks import MARK
+from deployrt.media.marks import mark_for
 from deployrt.media.video_writer import Converted, VideoWriter, converted
 from deployrt.vision.record import Record
 
@@ -17,8 +18,8 @@ from deployrt.vision.record import Record
 class VideoCopies:
     """A copy replaces an earlier one only if it reaches the end of a sound video."""
 
-    def __init__(self, copies: Mapping[Path, Path]) -> None:
-        self._copies = copies
+    def __init__(self, copies: Mapping[Path, Path], tags: bool = True) -> None:
+        self._copies, self._tags = copies, tags
         self._open: dict[str, _Copy] = {}  # By source.
         self._current: str | None = None  # The one whose records are being written.
         self._cameras: set[str] = set()  # Theirs interleave, and end only with the job.
@@ -26,7 +27,7 @@ class VideoCopies:
     def prepare(self, record: Record) -> Converted | None:
         if record.error or record.pixels is None or record.item.frame is None:
             return None
-        canvas = record.result.plot(record.pixels)
+        canvas = drawing_of(record, self._tags)
         if record.overlay:
             record.overlay(canvas)
         return converted(canvas)
@@ -38,7 +39,8 @@ class VideoCopies:
             return
         if item.source not in self._open:
             start = item.seconds if item.frame else 0.0  # A copy of a time range begins at once.
-            self._open[item.source] = _Copy(self._copies[Path(item.source).absolute()], start)
+            path = self._copies[Path(item.source).absolute()]
+            self._open[item.source] = _Copy(path, start, mark_for(item.source))
         copy = self._open[item.source]
         copy.add(drawn, item.seconds, item.duration)
         if item.last:
@@ -72,8 +74,9 @@ class VideoCopies:
 class _Copy:
     """Hidden until it is put in place."""
 
-    def __init__(self, path: Path, start: float) -> None:
+    def __init__(self, path: Path, start: float, mark: str) -> None:
         self._path, self._staged, self._start = path, staging_path(path), start
+        self._mark = mark
         self._writer: VideoWriter | None = None
         self._is_abandoned = False
 
@@ -81,7 +84,7 @@ class _Copy:
         with self._abandoning_on_failure():
             if self._writer is None:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
-                self._writer = VideoWriter(self._staged, MARK)
+                self._writer = VideoWriter(self._staged, self._mark)
             self._writer.write(drawn, seconds - self._start, duration)
 
     def end(self) -> None:
