@@ -14,6 +14,7 @@ from support.tiny_models import option_for
 
 import deployrt
 from deployrt.jobs import predict_all
+from deployrt.vision.job_option import option_for_job
 
 if __name__ == "__main__":
     parser = parser_with_data(__doc__)
@@ -26,11 +27,13 @@ if __name__ == "__main__":
         photos = sorted(args.data.glob("coco_val50/val2017/*.jpg"))
         scratch = owned.enter_context(tempfile.TemporaryDirectory())
         folder = fill(Path(scratch, "photos"), photos, args.images)
-        model = owned.enter_context(deployrt.load(file, option_for("openvino")))
+        model = owned.enter_context(deployrt.load(file, option := option_for("openvino")))
+        as_commanded = option_for_job(model.spec, option, args.images)
+        for_jobs = owned.enter_context(deployrt.load(file, as_commanded))
         nowhere = owned.enter_context(open(os.devnull, "w", encoding="utf-8"))
         tasks = {
             "job": timed(
-                lambda: predict_all(model, folder, json_lines=nowhere, conf_threshold=0.25)
+                lambda: predict_all(for_jobs, folder, json_lines=nowhere, conf_threshold=0.25)
             ),
             "loop": timed(lambda: [model.predict(path) for path in folder.iterdir()]),
         }

@@ -78,6 +78,7 @@ class Session(ABC):
     version: str  # Of the vendor's library.
     precision: str = "fp32"  # What it really computes in.
     max_batch: int | None = None  # The runtime splits larger batches.
+    calls_at_once: int = 1  # It takes so many clones, all at work, to use all of its cores.
     # The shapes that it accepts, by input name. The request's apply where this is None.
     ranges: Mapping[str, ShapeRange] | None = None
     detail: str = ""  # Anything else that the report should say.

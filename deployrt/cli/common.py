@@ -129,13 +129,18 @@ def add_runtime_arguments(parser: argparse.ArgumentParser) -> argparse._Argument
     return group
 
 
-def add_batch_argument(group: argparse._ArgumentGroup) -> None:
+def add_job_arguments(group: argparse._ArgumentGroup) -> None:
     group.add_argument(
         "--batch-size",
         type=positive_int,
         metavar="N",
         help="the most images to run at once; TensorRT builds its engine for that many. "
         "Default: 16 for a long job, unless only an engine for one is built already",
+    )
+    group.add_argument(
+        "--gpu-decode",
+        action="store_true",
+        help="decode JPEGs and videos on the GPU, for a host with few cores. Pixels differ a bit",
     )
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from deployrt.cli.common import (
     ExitCode,
-    add_batch_argument,
+    add_job_arguments,
     add_runtime_arguments,
     option_from,
     positive_int,
@@ -54,10 +54,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--curves", type=Path, metavar="PICTURE", help="draw precision and recall, as .png or .jpg"
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
-    add_batch_argument(add_runtime_arguments(parser))
+    add_job_arguments(add_runtime_arguments(parser))
 
 
 def run(args: argparse.Namespace) -> int:
+    from deployrt.jobs.decoders import check_gpu_decode
     from deployrt.jobs.evaluate import images_folder, score_images
     from deployrt.jobs.sinks.files import writing
     from deployrt.vision.job_option import option_for_job
@@ -72,9 +73,13 @@ def run(args: argparse.Namespace) -> int:
     paths = scorer.images(images_folder(args.images, args.annotations))
     if args.curves:
         _check_curves(args.curves, scorer, paths)
+    if args.gpu_decode:
+        check_gpu_decode(needs_pixels=False, option=option)
     option = option_for_job(spec, option, len(paths))
     with start_model(replace(spec, settings=settings), option) as model, progress_bars() as bars:
-        evaluation = score_images(model, scorer, paths, settings, args.batch_size, bars)
+        evaluation = score_images(
+            model, scorer, paths, settings, args.batch_size, bars, args.gpu_decode
+        )
         chosen = model.report.chosen
     used = {"model": args.model, "backend": chosen.backend, "precision": chosen.precision}
     (_print_json if args.json else _print_tables)(evaluation, used | scorer.describe(settings))

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 def check_ray_arguments(args: argparse.Namespace) -> None:
     if args.workers and args.ray is None:
         raise OptionError("--workers needs --ray")
+    if args.gpu_decode and args.ray is not None:
+        raise OptionError("Ray's workers decode on the CPU. Leave out --gpu-decode or --ray.")
     if args.ray and (os.path.exists(args.ray) or (not args.sources and ":" not in args.ray)):
         raise OptionError(f"--ray took {args.ray} for its address. Put the sources before --ray.")
 

@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING
 
 from deployrt.cli.common import (
     ExitCode,
-    add_batch_argument,
+    add_job_arguments,
     add_runtime_arguments,
     option_from,
     positive_int,
@@ -87,7 +87,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--resume", action="store_true", help="go on from where the lines in --json FILE end"
     )
 
-    add_batch_argument(add_runtime_arguments(parser))
+    add_job_arguments(add_runtime_arguments(parser))
     cluster = parser.add_argument_group("many workers")
     cluster.add_argument(
         "--ray",
@@ -100,6 +100,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from deployrt.jobs.decoders import check_gpu_decode
     from deployrt.jobs.run import Run
     from deployrt.jobs.sinks.counts import CountsSink
     from deployrt.results.names import class_name
@@ -110,6 +111,8 @@ def run(args: argparse.Namespace) -> int:
     option.trt_option.requested_batch_size = args.batch_size
     check_ray_arguments(args)
     spec, plan = _plan(args, option, _outputs(args))
+    if args.gpu_decode:
+        check_gpu_decode(plan.outputs.needs_pixels, option)
     counts = None
     if "-" not in (args.json, args.coco, args.csv):
         wanted = [class_name(spec.labels, label) for label in plan.selection.classes or ()]
@@ -126,7 +129,8 @@ def run(args: argparse.Namespace) -> int:
             stack.enter_context(model)
         with stop_on_signal() as stop:
             with progress_bars() as bars, tuned_for_jobs():
-                totals = Run(plan, model, bars, stop, on_ray, args.batch_size).write(counts=counts)
+                job = Run(plan, model, bars, stop, on_ray, args.batch_size, args.gpu_decode)
+                totals = job.write(counts=counts)
             if totals.complete or not stop.is_set():
                 _sum_up(totals, plan)
     return ExitCode.OK

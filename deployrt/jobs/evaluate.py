@@ -12,12 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from deployrt.errors import OptionError
+from deployrt.jobs.decoders import decoding_gpu, image_items
 from deployrt.jobs.progress import OnProgress, Progress, reported
-from deployrt.media.items import image_item
-from deployrt.vision.job_option import LONG_JOB
+from deployrt.vision.job_runner import JobRunner
 from deployrt.vision.model import Model
 from deployrt.vision.pipeline.decoder import Use
-from deployrt.vision.runner import Runner
 from deployrt.vision.scoring import Scorer
 
 if TYPE_CHECKING:
@@ -45,6 +44,7 @@ def evaluate_model(
     use: Use = "score",
     batch_size: int | None = None,
     progress: OnProgress | None = None,
+    gpu_decode: bool = False,
     **keywords: Any,
 ) -> Evaluation:
     """Do what ``deployrt eval`` does: score the classes that the annotations share by name.
@@ -60,7 +60,7 @@ def evaluate_model(
     settings = model.settings_for(use, **keywords)
     scorer = model.scorer(replace(model.spec, labels=tuple(labels or model.labels)), annotations)
     paths = scorer.images(images_folder(images, annotations))
-    return score_images(model, scorer, paths, settings, batch_size, progress)
+    return score_images(model, scorer, paths, settings, batch_size, progress, gpu_decode)
 
 
 def images_folder(
@@ -79,19 +79,21 @@ def score_images(
     settings: Hashable,
     batch_size: int | None = None,
     progress: OnProgress | None = None,
+    gpu_decode: bool = False,
 ) -> Evaluation:
     times = [time.perf_counter()]
-    prepare_lanes = model.warm_up if len(paths) >= LONG_JOB else None
     with (
-        Runner([model], max_batch=batch_size, warm_up=prepare_lanes) as runner,
-        closing(runner.map(map(image_item, paths), settings)) as records,
+        closing(image_items(paths, decoding_gpu(model) if gpu_decode else None)) as items,
+        JobRunner(model, len(paths), batch_size) as runner,
+        closing(runner.map(items, settings)) as records,
     ):
         for record in reported(records, Progress("", "image", 0, len(paths)), progress):
             if record.error:
                 raise record.error
             scorer.add(record.result, record.size)
             times.append(time.perf_counter())
-    step = min(batch_size or model.max_batch, model.max_batch)  # A batch's results come at once.
+    # A batch's results come at once, and so do those of clones.
+    step = min(batch_size or model.max_batch, model.max_batch) * model.calls_at_once
     warm_up = min(math.ceil(len(paths) / 5), len(paths) - 1) // step * step
     seconds = (times[-1] - times[warm_up]) / (len(paths) - warm_up)
     metrics, classes, unscored, *for_people = scorer.finish()

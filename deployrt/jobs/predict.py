@@ -9,6 +9,7 @@ from threading import Event
 from typing import Any, TextIO
 
 from deployrt.errors import OptionError
+from deployrt.jobs.decoders import check_gpu_decode
 from deployrt.jobs.outputs import Outputs
 from deployrt.jobs.plan import Plan, find
 from deployrt.jobs.progress import OnProgress
@@ -37,6 +38,7 @@ def predict_all(
     progress: OnProgress | None = None,
     stop: Event | None = None,
     batch_size: int | None = None,
+    gpu_decode: bool = False,
     stride: int = 1,
     start: float | str | None = None,
     end: float | str | None = None,
@@ -74,4 +76,6 @@ def predict_all(
     classes = [classes] if isinstance(classes, str | int) else classes
     sampling, tracking = Sampling.of(stride, start, end), Tracking.of(track, lines, zones, anchor)
     plan = Plan(model.spec, find(words, outputs), outputs, classes, keywords, sampling, tracking)
-    return Run(plan, model, progress, stop, None, batch_size).write(sinks)
+    if gpu_decode:
+        check_gpu_decode(outputs.needs_pixels)
+    return Run(plan, model, progress, stop, None, batch_size, gpu_decode).write(sinks)

@@ -14,6 +14,7 @@ from threading import Event
 from typing import Any
 
 from deployrt.cores import usable_cores
+from deployrt.jobs.decoders import decoding_gpu
 from deployrt.jobs.head_start import HeadStart
 from deployrt.jobs.plan import Plan
 from deployrt.jobs.progress import OnProgress, Progress, reported
@@ -24,7 +25,7 @@ from deployrt.jobs.stages import Stages
 from deployrt.jobs.text import printable
 from deployrt.log import logger
 from deployrt.media.items import failed_item
-from deployrt.vision.job_option import LONG_JOB
+from deployrt.vision.job_runner import JobRunner
 from deployrt.vision.model import Model
 from deployrt.vision.record import Record
 from deployrt.vision.runner import Runner
@@ -57,18 +58,16 @@ class Run:
         stop: Event | None = None,
         run_elsewhere: Callable[[Sequence[Path]], Records] | None = None,
         batch_size: int | None = None,
+        gpu_decode: bool = False,
     ) -> None:
         """``run_elsewhere`` takes the images. If nothing else is left, no model is needed."""
         self._plan, self._model, self._progress = plan, model, progress
         self._stop, self._run_elsewhere = stop or Event(), run_elsewhere
         self._batch_size = batch_size
+        self._gpu = decoding_gpu(model) if model and gpu_decode else None
         is_batched = model is not None and model.max_batch > 1
-        is_long = is_batched and plan.length(with_images=not run_elsewhere) >= LONG_JOB
-        self._runner = Runner(
-            [model] if model else [],
-            max_batch=batch_size,
-            warm_up=model.warm_up if model and is_long else None,
-        )
+        length = plan.length(with_images=not run_elsewhere) if is_batched else 0
+        self._runner = JobRunner(model, length, batch_size) if model else Runner([])
         self._ours: list[Sink[Any]] = []
         self._theirs: Sequence[Sink[Any]] = ()
         self._gathering: list[Gathering] = []
@@ -92,7 +91,7 @@ class Run:
                 stack.push(partial(close, counts))
                 self._ours.append(counts)
             self._theirs, takers = sinks, [*self._ours, *sinks]
-            self._stages = Stages(self._plan, self._runner, self._prepare, bool(sinks))
+            self._stages = Stages(self._plan, self._runner, self._prepare, bool(sinks), self._gpu)
             self._gathering = [sink for sink in self._ours if isinstance(sink, Gathering)]
             with self._runner, closing(self._records()) as records:
                 for record in records:

@@ -8,12 +8,14 @@ from datetime import datetime
 from pathlib import Path
 from threading import Event
 
+from deployrt.cuda.driver import Driver
 from deployrt.errors import InputError
+from deployrt.jobs.decoders import image_items
 from deployrt.jobs.head_start import Groups
 from deployrt.jobs.plan import Plan
 from deployrt.jobs.tracks import prepared_on_a_pool
 from deployrt.media.cameras import rounds
-from deployrt.media.items import Item, failed_item, image_item
+from deployrt.media.items import Item, failed_item
 from deployrt.media.video import VideoReader
 from deployrt.vision.flow import Wishes
 from deployrt.vision.record import Record
@@ -22,21 +24,27 @@ from deployrt.vision.runner import Runner
 
 class Stages:
     def __init__(
-        self, plan: Plan, runner: Runner, prepare: Callable[[Record], object], has_guests: bool
+        self,
+        plan: Plan,
+        runner: Runner,
+        prepare: Callable[[Record], object],
+        has_guests: bool,
+        gpu: Driver | None,
     ) -> None:
-        """``has_guests`` says that a program has sinks of its own."""
-        self._plan, self._runner = plan, runner
+        """``has_guests`` says that a program has sinks of its own. A ``gpu`` decodes the files."""
+        self._plan, self._runner, self._gpu = plan, runner, gpu
         # Text alone needs the GIL throughout, so a pool would only add two handovers.
         self._draws = plan.outputs.needs_pixels
         self._prepare = prepare if self._draws or has_guests else None
 
     def images(self, paths: Sequence[Path]) -> Groups:
-        return self._unordered(map(image_item, paths))
+        with closing(image_items(paths, self._gpu)) as items:
+            yield from self._unordered(items)
 
     def video(self, path: Path, at_once: int) -> tuple[int | None, Groups]:
         """The video's stated length, and its records."""
         try:
-            video = VideoReader(path, at_once, self._plan.sampling)
+            video = VideoReader(path, at_once, self._plan.sampling, self._gpu)
         except InputError as error:
             failure = [Record(failed_item(str(path), error), error=error)]
             return None, (group for group in [failure])

@@ -14,7 +14,7 @@ from typing import Any
 from deployrt.cuda.arrays import DEFAULT_STREAM, DeviceArray
 from deployrt.cuda.driver import Driver
 from deployrt.extras import require
-from deployrt.media.images import _small_file as small_file
+from deployrt.media.images import small_file
 from deployrt.media.items import Item, image_item
 from deployrt.media.jpeg import JPEG_END, JPEG_START, plain_size
 

@@ -95,7 +95,7 @@ def _from_path(path: str) -> np.ndarray:
     name = without_password(path) if ":/" in path else path
     name = name if len(name) <= 500 else f"{name[:60]}..."
     try:
-        if path.lower().endswith((".jpg", ".jpeg")) and (data := _small_file(path)):
+        if path.lower().endswith((".jpg", ".jpeg")) and (data := small_file(path)):
             return _from_bytes(data, name)
         with open(path, "rb", opener=_open_at_once) as file:
             if stat.S_ISFIFO(os.fstat(file.fileno()).st_mode):
@@ -111,7 +111,7 @@ def _from_path(path: str) -> np.ndarray:
         )
 
 
-def _small_file(path: str) -> bytes | None:
+def small_file(path: str) -> bytes | None:
     """In four system calls where a file object makes ten, each of which gives up the GIL."""
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode) or status.st_size > _SMALL_FILE_BYTES:

@@ -140,10 +140,8 @@ class VideoReader:
             return
         from av.codec.hwaccel import HWAccel
 
-        context = {
-            "primary_ctx": "0",
-            "current_ctx": "1",
-        }  # FFmpeg would change the primary's flags.
+        # FFmpeg would change the primary context's flags.
+        context = {"primary_ctx": "0", "current_ctx": "1"}
         try:
             nvdec = HWAccel(ON_GPU, str(gpu.gpu.index), True, context, is_hw_owned=True)
             with gpu:

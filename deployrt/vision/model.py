@@ -98,6 +98,11 @@ class Model(ABC, Generic[R_co]):
         """The most pictures that are worth running at once."""
 
     @property
+    def calls_at_once(self) -> int:
+        """So many clones, this model among them, must be at work to use all of its cores."""
+        return 1
+
+    @property
     @abstractmethod
     def report(self) -> Report:
         """Every backend that was tried, and why it was or was not used."""

@@ -129,6 +129,10 @@ class NetworkModel(FastDeployMethods, Model[R]):
         return self._pipeline.max_batch
 
     @property
+    def calls_at_once(self) -> int:
+        return self._pipeline.network.session.calls_at_once
+
+    @property
     def report(self) -> Report:
         return self.runtime.report
 

@@ -98,7 +98,7 @@ def allows(requirements, name, version):
 
 @pytest.mark.parametrize("python", ["3.10", "3.12", "3.14"])
 def test_the_cuda_12_extras_bring_nothing_of_cuda_13(python):
-    others = [name for name in USUAL_EXTRAS if not re.match("cuda|tensorrt|.*-gpu|test", name)]
+    others = [name for name in USUAL_EXTRAS if not re.search("cuda|tensorrt|gpu|test", name)]
     requirements = asked_by(CUDA_12_EXTRAS + others, python)
     assert_no_clash(requirements)
     assert not matching(requirements, ".*-cu13|nvidia-cuda-nvrtc")

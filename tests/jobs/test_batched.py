@@ -12,7 +12,7 @@ from deployrt import BackendError
 from deployrt.cli import main
 from deployrt.jobs import predict_all, run
 from deployrt.media.video import VideoReader
-from deployrt.vision import job_option
+from deployrt.vision import job_option, job_runner
 
 ALL = {"output": "out", "json_lines": "out/found.jsonl", "coco": "out/coco.json"}
 
@@ -80,7 +80,7 @@ def test_only_a_long_job_warms_up(model, batched, monkeypatch):
     monkeypatch.setattr(model, "warm_up", lambda settings, picture: sizes.append(picture.size))
     predict_all(model, "in/*.png")
     assert not sizes
-    monkeypatch.setattr(run, "LONG_JOB", 12)
+    monkeypatch.setattr(job_runner, "LONG_JOB", 12)
     predict_all(model, "in/*.png")
     assert sizes == [model.accept("in/00.png").size]
 

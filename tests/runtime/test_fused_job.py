@@ -9,6 +9,7 @@ from support.videos import moving, record
 
 import deployrt
 from deployrt.jobs import predict_all, run
+from deployrt.vision import job_runner
 
 
 def test_batches_and_videos_at_once_give_the_cpus_lines(
@@ -19,7 +20,7 @@ def test_batches_and_videos_at_once_give_the_cpus_lines(
     (tmp_path / "4.jpg").write_text("spoilt")
     for seed in range(2):
         record(tmp_path / f"{seed}.mp4", moving(5, blotches(48, 64, seed=seed)))
-    monkeypatch.setattr(run, "LONG_JOB", 10)
+    monkeypatch.setattr(job_runner, "LONG_JOB", 10)
     monkeypatch.setattr(run, "usable_cores", lambda: 2)
 
     def lines(model):

@@ -100,7 +100,8 @@ def _compile(core: Any, request: LoadRequest, precision: str = "fp32", part: str
     elif precision == "bf16":  # Winograd's transforms would lose what few bits there are.
         settings |= {"INFERENCE_PRECISION_HINT": "bf16", "EXECUTION_MODE_HINT": "PERFORMANCE"}
     elif option.openvino_option.enable_winograd and platform.machine().lower() in _X86:
-        rewrite_convolutions(network, settings.get("INFERENCE_NUM_THREADS") or usable_cores())
+        threads = settings.get("INFERENCE_NUM_THREADS") or usable_cores()
+        rewrite_convolutions(network, max(threads // int(settings.get("NUM_STREAMS", 1)), 1))
     known = {} if request.plain or part == "tail" else request.shapes
     images = {
         s.name
@@ -140,7 +141,7 @@ def _settings(option: RuntimeOption) -> dict[str, Any]:
     if chosen.hint == "UNDEFINED":
         settings["PERFORMANCE_HINT"] = "LATENCY"
         if chosen.num_streams > 1:
-            settings["NUM_STREAMS"] = str(chosen.num_streams)
+            settings |= {"NUM_STREAMS": str(chosen.num_streams), "ENABLE_HYPER_THREADING": True}
     else:
         settings["PERFORMANCE_HINT"] = chosen.hint.removeprefix("CUMULATIVE_")
     if (
@@ -158,6 +159,7 @@ class OpenVinoSession(Session):
         self.version = probe(gpu=False)
         self._compiled, self._inputs, self._outputs = compiled, inputs, outputs
         self._request = compiled.create_infer_request()
+        self.calls_at_once = max(int(compiled.get_property("NUM_STREAMS")), 1)
         self._int64_inputs = [name for name in inputs if is_int64(compiled.input(name))]
 
     def new_input(self, spec: TensorSpec, shape: Shape) -> np.ndarray:
@@ -172,8 +174,14 @@ class OpenVinoSession(Session):
             name: np.ascontiguousarray(feeds[name].transpose(TO_LAST)) if last else feeds[name]
             for name, last in self._inputs.items()
         }
-        results = self._request.infer(arrays, share_inputs=True, share_outputs=True)
-        return dict(zip(self._outputs, results.to_tuple(), strict=True))
+        request = self._request
+        if self.calls_at_once == 1:
+            results = request.infer(arrays, share_inputs=True, share_outputs=True).to_tuple()
+        else:  # A plain call keeps to its thread's stream, even if another is idle.
+            request.start_async(arrays, share_inputs=True)
+            request.wait()
+            results = [tensor.data for tensor in request.output_tensors]
+        return dict(zip(self._outputs, results, strict=True))
 
     def clone(self) -> Session:
         twin = copy.copy(self)

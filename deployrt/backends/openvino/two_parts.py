@@ -23,6 +23,7 @@ class TwoParts(Session):
     def __init__(self, body: Session, tail: Session, outputs: Sequence[str]) -> None:
         self._body, self._tail, self._outputs = body, tail, outputs
         self.version, self.precision = body.version, body.precision
+        self.calls_at_once = body.calls_at_once
         self.detail = "decoding in FP32"
 
     def new_input(self, spec: TensorSpec, shape: Shape) -> np.ndarray:

@@ -52,7 +52,7 @@ class DevicePipeline(Pipeline[R]):
         super().__init__(spec, network)
         assert spec.preprocessing.plan is not None
         self._plan = spec.preprocessing.plan
-        self._resizes_on_host = self._plan.interpolation not in INTERPOLATIONS
+        self.resizes_on_host = self._plan.interpolation not in INTERPOLATIONS
         self._most_in_flight = BATCHES_IN_FLIGHT
         self.driver = session.driver
         self.description = f"{spec.decoder.fused_work} on the GPU, through {self.driver.name}"
@@ -82,13 +82,13 @@ class DevicePipeline(Pipeline[R]):
             warm_lanes(self, self.sizes.values(), settings, picture)
 
     def accept(self, image: Any) -> Picture:
-        if not (isinstance(image, np.ndarray) or self._resizes_on_host):
+        if not (isinstance(image, np.ndarray) or self.resizes_on_host):
             decoded = image.as_yuv() if isinstance(image, Frame) else image
             if isinstance(decoded, Yuv | DeviceArray):  # By a job, which has checked it.
                 return self._picture(decoded)
         on_gpu = as_device_array(image)
         picture = self._picture(to_bgr(image) if on_gpu is None else _as_bgr(on_gpu))
-        if self._resizes_on_host:
+        if self.resizes_on_host:
             picture = self._resized(picture)
         if on_gpu is not None:
             with self.network.guard:
@@ -200,7 +200,7 @@ class DevicePipeline(Pipeline[R]):
         if type(batch) is Placed and batch.lane:
             lane, batch.lane, placed = batch.lane, None, True
         else:
-            if self._resizes_on_host:  # The pipeline before this one may have accepted it.
+            if self.resizes_on_host:  # The pipeline before this one may have accepted it.
                 pictures = [self._resized(picture) for picture in batch]
             size, placed = self.sizes.get(len(batch)) or len(batch), False
             lane = self.lane_for(size, batch[0], settings)
