@@ -44,6 +44,12 @@ def add_keyword_arguments(parser: argparse.ArgumentParser, conf_help: str) -> No
         help="the overlap above which NMS drops a box",
     )
     parser.add_argument(
+        "--agnostic-nms",
+        action="store_true",
+        default=None,
+        help="let a box suppress those of other classes too, so that a van is not car and truck",
+    )
+    parser.add_argument(
         "--set",
         type=_keyword,
         action="append",
@@ -55,7 +61,8 @@ def add_keyword_arguments(parser: argparse.ArgumentParser, conf_help: str) -> No
 
 def keywords_from(args: argparse.Namespace) -> dict[str, Any]:
     """Only those that were given. The model refuses one that its task lacks."""
-    given = {"conf_threshold": args.conf, "nms_iou_threshold": args.iou, **dict(args.set)}
+    given = {"conf_threshold": args.conf, "nms_iou_threshold": args.iou}
+    given |= {"agnostic_nms": args.agnostic_nms, **dict(args.set)}
     return {name: value for name, value in given.items() if value is not None}
 
 
@@ -70,7 +77,7 @@ def spec_from(args: argparse.Namespace, option: RuntimeOption) -> Spec:
         raise OptionError(
             f"{args.labels} has {len(labels)} names, but the model has {len(spec.labels)} classes"
         )
-    spec.refuse_unknown(keywords_from(args))
+    spec.settings_for(**keywords_from(args))  # It refuses what the task lacks.
     return replace(spec, labels=labels or spec.labels)
 
 

@@ -30,7 +30,11 @@ from deployrt.cli.console import progress_bars, say
 from deployrt.cli.frame_flags import add_frame_arguments
 from deployrt.cli.models import add_model_arguments, keywords_from, spec_from
 from deployrt.cli.on_ray import check_ray_arguments, records_from_ray
-from deployrt.cli.result_flags import add_result_arguments, training_files_from
+from deployrt.cli.result_flags import (
+    add_class_conf_argument,
+    add_result_arguments,
+    training_files_from,
+)
 from deployrt.cli.signals import stop_on_signal
 from deployrt.cli.tuning import tuned_for_jobs
 from deployrt.errors import InputError, OptionError
@@ -62,6 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="keep only these classes, by name or id: person,car",
     )
+    add_class_conf_argument(parser)
 
     add_frame_arguments(parser)
 
@@ -172,7 +177,10 @@ def _plan(args: argparse.Namespace, option: RuntimeOption, outputs: Outputs) -> 
         logger.info("No source was given, so this is the bundled photo (%s)", PHOTO_CREDIT)
     found = find(words or [sample_photo()], outputs)
     spec = spec or spec_from(args, option)
-    return spec, Plan(spec, found, outputs, classes, keywords_from(args), sampling, tracking)
+    keywords, class_conf = keywords_from(args), dict(args.class_conf)
+    plan = Plan(spec, found, outputs, classes, keywords, sampling, tracking, class_conf)
+    args.set = [*plan.keywords.items()]  # Ray's workers need the threshold that the plan chose.
+    return spec, plan
 
 
 def _is_source(word: str, labels: Sequence[str]) -> bool:

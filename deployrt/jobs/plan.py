@@ -15,7 +15,7 @@ from deployrt.configs.annotations import read_annotations
 from deployrt.errors import InputError, OptionError
 from deployrt.jobs.outputs import Outputs, model_files
 from deployrt.jobs.resume import Earlier
-from deployrt.jobs.selection import Selection, class_ids
+from deployrt.jobs.selection import ClassThresholds, Selection, class_ids
 from deployrt.jobs.sinks import Sink
 from deployrt.jobs.sinks.coco import CocoFile, CocoIds, CocoStream
 from deployrt.jobs.sinks.copies import ImageCopies
@@ -60,12 +60,20 @@ class Plan:
         keywords: Mapping[str, Any],
         sampling: Sampling = EVERY_FRAME,
         tracking: Tracking | None = None,
+        class_conf: Mapping[Any, float] | None = None,
     ) -> None:
         self.outputs, self.problems, self.sampling = outputs, found.problems, sampling
         self.images = [source.path for source in found.sources if not source.is_video]
         self.videos = [source.path for source in found.sources if source.is_video]
         self.cameras, self._sources, self._labels = found.cameras, found.sources, spec.labels
-        self.settings = spec.settings_for("show", **keywords)
+        self.keywords, self.settings = dict(keywords), spec.settings_for("show", **keywords)
+        thresholds = None
+        if class_conf:
+            if tracking:
+                raise OptionError("Tracking takes one --conf for all classes, and no --class-conf")
+            thresholds = ClassThresholds.of(class_conf, replace(spec, settings=self.settings))
+            self.keywords["conf_threshold"] = thresholds.lowest
+            self.settings = spec.settings_for("show", **self.keywords)
         self.tracking = tracking and tracking.suiting(replace(spec, settings=self.settings))
         if outputs.training:
             outputs.training.check(spec)
@@ -74,7 +82,7 @@ class Plan:
             flags = "--track, --line and --zone" if tracking else "--stride, --start and --end"
             raise OptionError(f"{flags} are for frames, and no source is a video or a camera")
         wanted = None if classes is None else class_ids(classes, spec.labels)
-        self.selection = Selection(spec.labels, wanted)
+        self.selection = Selection(spec.labels, wanted, thresholds)
 
         networks = [Path(part.store.source.name) for part in spec.parts]
         files = [*self.images, *self.videos]
@@ -92,7 +100,7 @@ class Plan:
 
         stores = [part.store.key for part in spec.parts]
         facts = (stores, repr(self.settings), spec.labels, wanted and sorted(wanted))
-        self._setup = make_key(*facts, *about_frames)[:8]
+        self._setup = make_key(*facts, *about_frames, *[repr(thresholds)] * bool(thresholds))[:8]
         self.earlier = Earlier()
         if outputs.resume and isinstance(outputs.json_lines, Path):
             self.earlier = Earlier.read(outputs.json_lines, self._setup, files)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from threading import Event
 from typing import Any, TextIO
@@ -50,6 +50,7 @@ def predict_all(
     save_txt: bool = False,
     save_crops: bool = False,
     tags: bool = True,
+    class_conf: Mapping[Any, float] | None = None,
     **keywords: Any,
 ) -> Totals:
     """Do what ``deployrt predict`` does, with its default thresholds.
@@ -61,7 +62,8 @@ def predict_all(
     ``batch_size`` caps the model's ``max_batch``. Of a video, every ``stride``-th frame runs, from
     ``start`` until before ``end``. ``lines``, ``zones`` and ``anchor`` are a ``Tracker``'s, and the
     first two imply ``track``. ``save_txt`` and ``save_crops`` add YOLO labels and crops to
-    ``output``. ``keywords`` are the model's, such as ``conf_threshold``.
+    ``output``. ``class_conf`` gives classes their own thresholds. ``keywords`` are the model's,
+    such as ``conf_threshold``.
     """
     if batch_size is not None and batch_size < 1:
         raise OptionError(f"batch_size must be at least 1, not {batch_size}")
@@ -75,7 +77,8 @@ def predict_all(
     words = [sources] if isinstance(sources, str | os.PathLike | int) else list(sources)
     classes = [classes] if isinstance(classes, str | int) else classes
     sampling, tracking = Sampling.of(stride, start, end), Tracking.of(track, lines, zones, anchor)
-    plan = Plan(model.spec, find(words, outputs), outputs, classes, keywords, sampling, tracking)
+    found = find(words, outputs)
+    plan = Plan(model.spec, found, outputs, classes, keywords, sampling, tracking, class_conf)
     if gpu_decode:
         check_gpu_decode(outputs.needs_pixels)
     return Run(plan, model, progress, stop, None, batch_size, gpu_decode).write(sinks)

@@ -1,23 +1,59 @@
-"""Which classes a job keeps, and what it calls them."""
+"""Which classes a job keeps, from which scores, and what it calls them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
 
 from deployrt.configs.annotations import NameIndex
 from deployrt.errors import OptionError
+from deployrt.ops.thresholds import check_fraction
 from deployrt.results.base import R
+from deployrt.vision.composite_spec import Spec
+from deployrt.vision.loader import model_class
+
+
+@dataclass(frozen=True)
+class ClassThresholds:
+    """The model runs at the ``lowest``, and each box must then pass its own class's."""
+
+    own: dict[int, float]
+    others: float
+
+    @classmethod
+    def of(cls, wanted: Mapping[Any, float], spec: Spec) -> ClassThresholds:
+        """``wanted`` has classes by name or id. The rest keep the threshold of ``spec``."""
+        if (task := model_class(spec).task) != "detect":
+            raise OptionError(f"--class-conf is for detectors, and this model's task is {task}")
+        own = {}
+        for word, score in wanted.items():
+            check_fraction(f"The threshold for {word}", score)
+            own |= dict.fromkeys(class_ids([word], spec.labels), score)
+        return cls(dict(sorted(own.items())), spec.keywords["conf_threshold"])
+
+    @property
+    def lowest(self) -> float:
+        return min(self.others, *self.own.values())
+
+    def apply(self, result: Any) -> Any:
+        needed = [self.own.get(label, self.others) for label in result.label_ids_array.tolist()]
+        return result[result.scores_array > np.array(needed, np.float32)]
 
 
 @dataclass(frozen=True)
 class Selection:
     labels: tuple[str, ...]
     classes: tuple[int, ...] | None  # None keeps all.
+    thresholds: ClassThresholds | None = None
 
     def apply(self, result: R) -> R:
         selected = result if self.classes is None else result.filter(classes=self.classes)
+        if self.thresholds:
+            selected = self.thresholds.apply(selected)
         selected.names = self.labels  # Ray's workers know only the model's own.
         return selected
 

@@ -7,6 +7,8 @@ import os
 import re
 import struct
 import zlib
+from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 
 from deployrt.extras import require
@@ -21,13 +23,20 @@ _COPY_NAME = re.compile(r"(.*)_annotated(_\d+)?(\.incomplete(-\d+)?)?", re.DOTAL
 _PNG_HEADER_BYTES = 33
 
 
-def digest_of(source: str | Path) -> str:
+def digest_of(source: str | Path, resolve: Callable[[str], str] = os.path.realpath) -> str:
     """Stands for a source in its copy, which may be shared and so must not show the path."""
-    return hashlib.sha256(os.fsencode(os.path.realpath(source))).hexdigest()[:16]
+    folder, name = os.path.split(source)
+    return hashlib.sha256(os.fsencode(os.path.join(resolve(folder), name))).hexdigest()[:16]
 
 
 def mark_for(source: str | Path) -> str:
-    return f"{MARK}, of {digest_of(source)}"
+    return marks_for([str(source)])[str(source)]
+
+
+def marks_for(sources: Iterable[str]) -> dict[str, str]:
+    """Each folder is resolved once, since that takes a system call for every part of its path."""
+    resolve = cache(os.path.realpath)
+    return {source: f"{MARK}, of {digest_of(source, resolve)}" for source in sources}
 
 
 def marked(content: bytes, suffix: str, mark: str = MARK) -> bytes:

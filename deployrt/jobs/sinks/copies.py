@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,10 +14,10 @@ from deployrt.jobs.selection import Selection
 from deployrt.jobs.sinks.staged import Staged, StagedFiles
 from deployrt.log import logger
 from deployrt.media.items import image_item
-from deployrt.media.marks import mark_for, marked
+from deployrt.media.marks import marked, marks_for
 from deployrt.media.memory import is_out_of_memory
 from deployrt.results.base import Result
-from deployrt.results.detection import DetectionResult
+from deployrt.results.classification import ClassifyResult
 from deployrt.vision.record import Record
 
 
@@ -25,6 +26,7 @@ class ImageCopies(StagedFiles):
         """``copies`` has each copy by its source, both absolute."""
         super().__init__()
         self._copies = {str(source): (str(copy), copy.suffix) for source, copy in copies.items()}
+        self._marks = marks_for(self._copies)
         self._working_folder, self._tags = os.getcwd(), tags
 
     def prepare(self, record: Record) -> list[Staged]:
@@ -34,7 +36,7 @@ class ImageCopies(StagedFiles):
         copy, suffix = self._copies[source]
         if (content := self._encoded(record, suffix)) is None:
             return []
-        return [self.stage(copy, marked(content, suffix, mark_for(source)))]
+        return [self.stage(copy, marked(content, suffix, self._marks[source]))]
 
     def save(self, selection: Selection, path: str, pixels: np.ndarray, result: Result) -> None:
         """Every step, for another process that has the pixels."""
@@ -59,7 +61,7 @@ class ImageCopies(StagedFiles):
 
 
 def drawing_of(record: Record, tags: bool) -> np.ndarray:
-    """Only boxes have ``tags`` that could be hidden."""
-    if not tags and isinstance(record.result, DetectionResult):
-        return record.result.plot(record.pixels, tags=False)
-    return record.result.plot(record.pixels)
+    """A classifier's drawing is nothing but its tags, so they stay."""
+    result: Any = record.result
+    is_whole = tags or isinstance(result, ClassifyResult)
+    return result.plot(record.pixels) if is_whole else result.plot(record.pixels, tags=False)
