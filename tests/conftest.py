@@ -12,6 +12,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("KMP_BLOCKTIME", "0")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # The least: 2^4 cycles.
 os.environ.setdefault("ORT_INTRA_OP_NUM_THREADS", "1")  # A second would double the CPU time.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Also where a test imports it by itself.
 
 # These go first, so that neither worker is left with one of them at the end.
 SLOW_FILES = (

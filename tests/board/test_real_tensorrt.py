@@ -8,9 +8,9 @@ import os
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 from board.bundles import SCRIPTS, edit_settings, far_boxes_model, printed_rows, run
+from support.networks import need
 from support.parity import assert_parity, expected_rows
 
 from deployrt.export.bundle import export_bundle
@@ -71,7 +71,7 @@ class FewLayers:
         self.bundle = export_bundle(yolo_spec(model, labels=list("abcd")), folder / "bundle").folder
         feeds = {"images": np.random.default_rng(1).random((1, 3, 64, 64), np.float32)}
         np.savez(folder / "feeds.npz", **feeds)
-        session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+        session = need("onnxruntime").InferenceSession(model, providers=["CPUExecutionProvider"])
         self._exact = session.run(None, feeds)[0]
 
     def run(self, series):

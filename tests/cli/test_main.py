@@ -33,7 +33,7 @@ def test_the_overview_lists_every_command_and_loads_nothing_heavy(python):
 def test_every_command_has_help(cli, command):
     ran = cli(command, "--help")
     assert ran.code == 0 and ran.out.startswith(f"usage: deployrt {command}")
-    if command not in ("doctor", "cache", "export"):
+    if command not in ("doctor", "cache", "export", "quantize"):
         assert all(flag in ran.out for flag in ("--device", "--use_trt", "--backend", "--fp16"))
 
 

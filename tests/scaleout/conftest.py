@@ -10,6 +10,7 @@ def ray_home(tmp_path_factory):
     folder = tempfile.mkdtemp(prefix="ray")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_TMPDIR", folder)
+        patch.setenv("RAY_worker_niceness", "0")  # Or any other test would starve its workers.
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
         yield
     shutil.rmtree(folder, ignore_errors=True)
