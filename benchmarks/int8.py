@@ -5,6 +5,7 @@
 
 The folder holds val2017/ and one file in annotations/. If QUANTISED.onnx is missing, it is made
 with the default settings, which calibrate on every second image and read no annotations.
+On TensorRT the original runs in FP16, and elsewhere in FP32.
 """
 
 import argparse
@@ -31,10 +32,11 @@ def main():
     parser.add_argument("--backends", nargs="+", default=["openvino", "onnxruntime"])
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=5, help="for each model; 0 times none")
-    parser.add_argument("--fp16", action="store_true", help="on a GPU, for all float layers")
+    parser.add_argument("--fp16", action="store_true", help="on a GPU, for INT8's float layers")
     parser.add_argument("--bf16", action="store_true", help="also the original in BF16")
     parser.add_argument("--alone", action="store_true", help="leave the original out")
     parser.add_argument("--no-map", action="store_true")
+    parser.add_argument("--no-compare", action="store_true", help="with another backend, at load")
     parser.add_argument("--timing-cache", default="", help="TensorRT's")
     args = parser.parse_args()
     print("CPU flags:", *(flag for flag in FLAGS if flag in " ".join(processor()).split()))
@@ -49,12 +51,14 @@ def main():
 
 def compare(args, backend):
     images, (annotations,) = args.coco / "val2017", (args.coco / "annotations").glob("*.json")
-    rows = [(args.model, None)] * (not args.alone) + [(args.quantised, "int8")]
+    usual = "fp16" if backend == "tensorrt" else None
+    rows = [(args.model, usual)] * (not args.alone) + [(args.quantised, "int8")]
     rows += [(args.model, "bf16")] * (args.bf16 and backend == "openvino")
     with ExitStack() as stack:
         models = []
         for file, precision in rows:
             option = deployrt.RuntimeOption(cpu_thread_num=args.threads, precision=precision)
+            option.compare_backends = not args.no_compare
             option.trt_option.enable_fp16 = args.fp16
             option.trt_option.timing_cache_file = args.timing_cache
             model = stack.enter_context(deployrt.load(file, CANDIDATES[backend].pin(option)))
@@ -69,7 +73,7 @@ def compare(args, backend):
             timings = time_in_turns(tasks, args.seconds)
             first = next(iter(timings.values())).median_ms
             for name, timing in timings.items():
-                print(f"  {name}: {timing.median_ms:.2f} ms, {first / timing.median_ms:.2f}x")
+                print(f"  {name}: {timing.median_ms:.3f} ms, {first / timing.median_ms:.2f}x")
 
 
 if __name__ == "__main__":
