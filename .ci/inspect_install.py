@@ -8,7 +8,7 @@ from pathlib import Path
 
 HEAVY = {"cuda", "cv2", "onnx", "onnxruntime", "openvino", "paddle", "pycuda", "tensorrt"}
 NOT_IN_A_PLAIN_INSTALL = ("cuda", "nvidia", "onnxruntime", "paddle", "pycuda", "tensorrt")
-NOT_SHIPPED = (".cpp", ".h", ".pyc", ".so", ".dylib", ".dll")
+NOT_SHIPPED = (".cpp", ".h", ".so", ".dylib", ".dll")
 
 
 def check(holds: object, failure: str) -> None:
@@ -23,7 +23,7 @@ def check_contents(checkout: Path, wheel: Path) -> None:
     sources = {
         path.relative_to(checkout).as_posix()
         for path in (checkout / "deployrt").rglob("*")
-        if path.is_file() and path.suffix not in NOT_SHIPPED
+        if path.is_file() and path.suffix not in NOT_SHIPPED and path.parent.name != "__pycache__"
     }
     check(sources <= shipped, f"the wheel lacks {sorted(sources - shipped)}")
     for suffix in (".cu", ".jpg", "/py.typed"):
