@@ -29,7 +29,12 @@ def read_data_set(path: Path, images: Path | None, labels: Sequence[str]) -> Ann
             return read_voc(path, images)
     except ModelError as error:  # From the readers of text, which mostly serve models.
         raise InputError(str(error)) from error
-    return read_annotations(path)
+    try:
+        return read_annotations(path)
+    except InputError as error:
+        if path.suffix.lower() != ".txt":
+            raise
+        raise InputError(f"{error} For YOLO labels, give their folder or the data.yaml.") from error
 
 
 def _read_folder(folder: Path, images: Path | None, labels: Sequence[str]) -> Annotations:
