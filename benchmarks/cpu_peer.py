@@ -53,12 +53,14 @@ def paddle(setting, model_class, files):
 
 def ultralytics(backend, model_class, files):
     """Ultralytics at deployrt's settings: on the ONNX file for "cuda", and otherwise on the folder
-    that its OpenVINO export would write."""
+    that its OpenVINO export would write. A second file argument is more of its metadata, as JSON.
+    """
     folder = Path(sys.argv[5]).with_name("model_openvino_model")
     os.environ.update(
         YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=str(folder.parent)
     )
     sys.modules["openvino_telemetry"] = None
+    import torch
     from ultralytics import YOLO
 
     if backend == "cuda":
@@ -72,12 +74,18 @@ def ultralytics(backend, model_class, files):
         openvino.save_model(openvino.Core().read_model(files[0]), folder / "model.xml", False)
         facts = {"task": "detect", "stride": 32, "batch": 1, "imgsz": [640, 640]}
         names = list(map(str, range(80)))
-        (folder / "metadata.yaml").write_text(json.dumps({**facts, "names": names}))
-        model, device = YOLO(folder, task="detect"), "cpu"
+        facts |= {"names": names, **json.loads(files[1] if files[1:] else "{}")}
+        (folder / "metadata.yaml").write_text(json.dumps(facts))
+        model, device = YOLO(folder, task=facts["task"]), "cpu"
+
+    def rows_of(result):
+        if (rotated := result.obb) is None:
+            return result.boxes.data.cpu()
+        return torch.column_stack([rotated.xyxy, rotated.conf, rotated.cls]).cpu()
 
     def predict(source):
         results = model.predict(source, True, conf=0.25, iou=0.5, device=device, verbose=False)
-        return [result.boxes.data.cpu() for result in results][-1]
+        return [rows_of(result) for result in results][-1]
 
     return predict, lambda rows: rows.numpy()[:, [5, 4, 0, 1, 2, 3]]
 
