@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Hashable
 
 from deployrt.backends.base import DeviceSession
@@ -13,6 +14,9 @@ from deployrt.vision.pipeline.spec import ModelSpec
 # Batches on the GPU at once, each on its own stream. A small network leaves most of it idle.
 BATCHES_IN_FLIGHT = 3
 _IDLE_BATCHES = 6  # Idle lanes hold at most this many of the largest batch.
+# A lane counts as its share of the largest tensor size so far, but as no less than this. Lines of
+# text come in several widths and batch sizes on every page, and most are short.
+_LEAST_SHARE = 0.25
 
 
 def lane_sizes(smallest: int, largest: int, step: int) -> dict[int, int]:
@@ -37,6 +41,7 @@ class Lanes:
         self._session, self._spec = session, spec
         self._most_idle = BATCHES_IN_FLIGHT * (len(sizes) + 1)
         self._most_idle_pictures = _IDLE_BATCHES * max(sizes)
+        self._largest_area = 0
         self._copier = Copier()
         self._all: list[Lane] = []
         self._turns_out: set[int] = set()
@@ -51,13 +56,21 @@ class Lanes:
         return None
 
     def create(self, key: LaneKey, settings: Hashable) -> Lane:
-        self.free_idle(keep=self._most_idle - 1)
-        while self.idle and sum(one.key.batch for one in self.idle) > self._most_idle_pictures:
+        self._largest_area = max(self._largest_area, math.prod(key.canvas))
+        while self._has_too_many_idle():
             self._close(self.idle.pop(0))
         turn = next(one for one in itertools.count() if one not in self._turns_out)
         self._all.append(Lane(self._session, self._copier, self._spec, key, settings, turn))
         self._turns_out.add(turn)
         return self._all[-1]
+
+    def _has_too_many_idle(self) -> bool:
+        """For one more to be made."""
+        lanes = pictures = 0.0
+        for lane in self.idle:
+            share = max(math.prod(lane.key.canvas) / self._largest_area, _LEAST_SHARE)
+            lanes, pictures = lanes + share, pictures + share * lane.key.batch
+        return lanes + 1 > self._most_idle or pictures > self._most_idle_pictures
 
     def give_back(self, lane: Lane) -> None:
         self._turns_out.remove(lane.turn)
@@ -68,8 +81,8 @@ class Lanes:
         self._turns_out.remove(lane.turn)
         self._close(lane)
 
-    def free_idle(self, keep: int = 0) -> None:
-        while len(self.idle) > keep:
+    def free_idle(self) -> None:
+        while self.idle:
             self._close(self.idle.pop(0))
 
     def _close(self, lane: Lane) -> None:
