@@ -1,6 +1,6 @@
-"""OCR on the CPU: deployrt against RapidOCR, or with --pages its memory. Prints JSON lines.
+"""OCR against RapidOCR, or its memory, or a page against its bare networks. Prints JSON lines.
 
-Both read decoded pages, with the same three files and the same detection size, in turns.
+RapidOCR and deployrt read decoded pages, with the same three files and detection size, in turns.
 """
 
 import json
@@ -10,13 +10,16 @@ import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
-from common import parser_with_data, report
+from common import medians, parser_with_data, report
+from support.ocr import assert_matches, expected_lines
 from support.tiny_models import option_for
 
 import deployrt
+from deployrt.bench.clock import time_in_turns
 from deployrt.bench.memory import host_megabytes
 from deployrt.cores import usable_cores
 from deployrt.results.ocr_text import edit_distance
@@ -79,6 +82,43 @@ def watch_memory(args, name: str, model) -> None:
     report(f"memory {name}", megabytes=megabytes, seconds=time.perf_counter() - start)
 
 
+def against_its_networks(args, name: str, model) -> None:
+    """The floor is each batch that the page gives a network, repeated at its one size."""
+    expected = expected_lines(args.data, args.models.name)
+    for file in (f"{page}.png" for page in PAGES):
+        page = cv2.imread(str(args.data / "zoo/ocr/pages" / file))
+        assert_matches(model.predict(page), expected[file])
+        with model.stages(model.accept(page), model.settings_for()) as parts:
+            tasks = {"page": partial(model.predict, page), **parts}
+            ms = medians(time_in_turns(tasks, args.seconds, args.rounds))
+        bare = {
+            role: [bare_network(args, part, batch) for batch in batches_of(model, part, page)]
+            for role, part in zip(model.spec.roles, model.parts, strict=True)
+        }
+        floor = sum(map(sum, bare.values()))
+        report(f"{file} {name}", ms=ms, bare_ms=bare, page_over_networks=ms["page"] / floor)
+
+
+def batches_of(model, part, page) -> list:
+    seen, run = [], part._pipeline.run_many
+
+    def noting(batches, *rest):
+        batches = list(batches)
+        seen.extend(batches)
+        return run(batches, *rest)
+
+    with mock.patch.object(part._pipeline, "run_many", noting):
+        model.predict(page)
+    return seen
+
+
+def bare_network(args, part, batch: list) -> float:
+    with part._pipeline.stages(batch, part.spec.settings, 1) as steps:
+        for _ in range(args.warm_up):
+            steps["network"]()
+        return time_in_turns({"": steps["network"]}, args.seconds / 10, rounds=1)[""].median_ms
+
+
 if __name__ == "__main__":
     parser = parser_with_data(__doc__)
     parser.add_argument("models", type=Path, help="a folder with PP-OCRv4's three ONNX files")
@@ -88,14 +128,18 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--clock", choices=("wall", "cpu"), default="wall")
     parser.add_argument("--pages", type=int, help="read this many, and watch the memory")
+    parser.add_argument("--bare", action="store_true", help="time pages against their networks")
+    parser.add_argument("--warm-up", type=int, default=0, help="runs before a bare one is timed")
     args = parser.parse_args()
-    if not (args.pages or args.rapidocr):
-        parser.error("give --rapidocr or --pages")
+    if not (args.pages or args.rapidocr or args.bare):
+        parser.error("give --rapidocr, --pages or --bare")
     with ExitStack() as owned:
         options = {one: option_for(one, cpu_thread_num=args.threads) for one in args.backends}
         models = {n: owned.enter_context(deployrt.load(args.models, o)) for n, o in options.items()}
-        if args.pages:
-            for name, model in models.items():
-                watch_memory(args, name, model)
-        else:
+        if args.rapidocr:
             race(args, models, owned)
+        for name, model in models.items():
+            if args.bare:
+                against_its_networks(args, name, model)
+            if args.pages:
+                watch_memory(args, name, model)

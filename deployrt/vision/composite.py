@@ -23,6 +23,7 @@ from deployrt.vision.model import Model
 from deployrt.vision.network_model import NetworkModel
 from deployrt.vision.pipeline.base import Stages
 from deployrt.vision.pipeline.picture import Picture
+from deployrt.vision.streaming import sourced, stream_results
 
 C = TypeVar("C", bound="Composite[Any]")
 Part = NetworkModel[Any]
@@ -72,7 +73,7 @@ class Composite(Model[R]):
         self._spec = spec
 
     def predict(self, image: Any, **keywords: Any) -> R:
-        return self._result(self.accept(image), self.settings_for(**keywords))
+        return sourced(self._result(self.accept(image), self.settings_for(**keywords)), image)
 
     _task_predict = predict
 
@@ -81,15 +82,18 @@ class Composite(Model[R]):
         settings, results = self.settings_for(**keywords), []
         for index, image in enumerate(images):
             try:
-                results.append(self._result(self.accept(image), settings))
+                results.append(sourced(self._result(self.accept(image), settings), image))
             except InputError as error:
                 raise InputError(f"Image {index} of the batch: {error}") from error
         return results
 
     def stream(self, frames: Iterable[Any], **keywords: Any) -> Iterator[R]:
-        self.parts[0]._check_several(frames)
-        batches = ([self.accept(frame)] for frame in frames)
-        return self.run_many(batches, self.settings_for(**keywords), borrow=False)
+        settings = self.settings_for(**keywords)
+
+        def run(images: Iterable[Any]) -> Iterator[R]:
+            return (self._result(self.accept(image), settings) for image in images)
+
+        return stream_results(self, frames, settings, run, self.parts[0]._check_several)
 
     def _result(self, picture: Picture, settings: Hashable) -> R:
         result = self.run_one(picture.pixels, settings)

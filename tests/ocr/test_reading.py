@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -24,6 +25,8 @@ from deployrt.results.agreement import TOLERANCES
 from deployrt.results.ocr import OCRResult
 from deployrt.vision.loader import load_spec
 from deployrt.vision.pipeline.inputs import Inputs
+from deployrt.vision.pipeline.lane import LaneKey
+from deployrt.vision.pipeline.lanes import Lanes
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +109,14 @@ def test_a_page_and_its_keywords(model):
         assert len(model.predict(np.zeros((*size, 3), np.uint8))) <= 1
 
 
+def test_files_are_streamed_and_named(folder, model):
+    page = str(folder / "page.png")
+    for one in (model, model.parts[0], model.parts[1]):
+        results = [one.predict(page), *one.batch_predict([page]), *one.stream(page)]
+        assert [result.source for result in results] == [page] * 3
+        assert results[0] == results[1] == results[2] == next(one.stream([tiny_page()]))
+
+
 def test_the_fused_path_gives_the_same(folder, model, monkeypatch):
     option = options_or_skip("fake-tensorrt", monkeypatch)()
     with deployrt.load(folder, option) as fused:
@@ -114,6 +125,24 @@ def test_the_fused_path_gives_the_same(folder, model, monkeypatch):
         assert (result.boxes, result.text) == (expected.boxes, expected.text)
         texts = ["ab", "cab", "abc" * 50, "b"]
         assert [one.text[0] for one in fused.parts[1].stream(map(tiny_line, texts))] == texts
+
+
+def test_a_page_keeps_its_lanes_and_endless_sizes_do_not(monkeypatch):
+    def idle_after(keys):
+        for key in keys:
+            lanes.give_back(lanes.reuse(key) or lanes.create(key, None))
+        return [lane.key for lane in lanes.idle]
+
+    def lane(session, copier, spec, key, settings, turn):
+        return SimpleNamespace(key=key, turn=turn, close=list)
+
+    monkeypatch.setattr("deployrt.vision.pipeline.lanes.Lane", lane)
+    lanes, widths = Lanes(None, None, {1, 2, 4, 8}), (224, 320, 448, 640, 896, 1280)
+    usual = [LaneKey(batch, (48, width), None) for width in widths for batch in (1, 2, 4, 8)]
+    assert idle_after(usual[::-1] + usual) == usual
+    for batch, most in ((1, 57), (8, 25)):
+        assert len(idle_after(LaneKey(batch, (48, 32 + one), None) for one in range(200))) == most
+    assert len(idle_after(LaneKey(8, (48, 3200 + one), None) for one in range(50))) == 7
 
 
 @pytest.mark.parametrize("name", ["emulated", *REAL_DRIVERS])
@@ -195,7 +224,7 @@ def test_commands(folder, model, tmp_path, capsys):
     image = folder / "page.png"
     lines = run("predict", image, "--model", folder, "-o", tmp_path, "--json", "-")["lines"]
     assert [line["text"] for line in lines] == model.predict(image).text
-    assert (tmp_path / "page.png").is_file()
+    assert (tmp_path / "page_annotated.png").is_file()
 
     truth = [
         {"transcription": line["text"], "points": np.reshape(line["box"], (4, 2)).tolist()}
@@ -206,9 +235,10 @@ def test_commands(folder, model, tmp_path, capsys):
     truth.append({"transcription": "lost", "points": [[0, 170], [50, 170], [50, 190], [0, 190]]})
     labels = tmp_path / "Label.txt"
     labels.write_text(f"scans/page.png\t{json.dumps(truth)}\r\n")
-    found = run("eval", folder, "--images", folder, "--annotations", labels, "--json")["metrics"]
+    scoring = ["eval", "--model", folder, "--images", folder, "--annotations", labels]
+    found = run(*scoring, "--json")["metrics"]
     assert (found["precision"], found["text_precision"]) == (1, 0.5)
     assert (found["recall"], found["text_recall"]) == pytest.approx((2 / 3, 1 / 3))
     labels.write_text('{"images": []}')
-    assert main(["eval", str(folder), "--images", str(folder), "--annotations", str(labels)]) == 3
+    assert main([*map(str, scoring)]) == 3
     assert "a tab" in capsys.readouterr().err

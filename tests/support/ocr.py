@@ -47,11 +47,12 @@ def assert_matches(result, lines):
 
 
 def tiny_recognizer(path, height=48, width="W"):
-    """A step is 8 columns, and its class is the nearest of GREYS. Padding is a blank too."""
+    """A step is every 8th pixel of the middle row, and its class is the nearest of GREYS.
+    Padding is a blank too."""
     levels = np.array([1, *(GREYS[letter] / 127.5 - 1 for letter in LETTERS), 9], np.float32)
-    cell = {"kernel_shape": [48, 8], "strides": [48, 8]}
+    middle = {"starts": [24, 4], "ends": [25, 2**30], "axes": [2, 3], "strides": [1, 8]}
     nodes = [
-        helper.make_node("AveragePool", ["x"], ["cells"], **cell),
+        helper.make_node("Slice", ["x", *middle], ["cells"]),
         helper.make_node("ReduceMean", ["cells"], ["grey"], axes=[1], keepdims=0),
         helper.make_node("Transpose", ["grey"], ["steps"], perm=[0, 2, 1]),
         helper.make_node("Sub", ["steps", "levels"], ["apart"]),
@@ -66,6 +67,7 @@ def tiny_recognizer(path, height=48, width="W"):
     blank = np.eye(5, dtype=np.float32)[0]
     inputs, outputs = {"x": ["N", 3, height, width]}, {"softmax_0.tmp_0": ["N", "T", 5]}
     weights = {"levels": levels, "blank": 30 * blank, "others": 30 * (1 - blank)}
+    weights |= {name: np.int64(numbers) for name, numbers in middle.items()}
     return save_model(path, nodes, inputs, outputs, **weights)
 
 

@@ -20,6 +20,7 @@ from deployrt.vision.ocr.decoders import Mark, direction_of, text_of
 from deployrt.vision.ocr.scoring import TextScorer
 from deployrt.vision.pipeline.picture import Picture
 from deployrt.vision.pipeline.spec import ModelSpec
+from deployrt.vision.streaming import sourced, stream_results
 
 Span = tuple[int, int]  # A piece's first column, and the one after its last.
 
@@ -98,17 +99,20 @@ class LineModel(TextModel):
         return [self.accept(picture.pixels[:, start:stop]) for start, stop in spans]
 
     def _predict(self, settings: Hashable, image: Any, im: Any, input_image: Any) -> OCRResult:
-        picture = self.accept(input_image if image is None else image)
-        (result,) = self.run_many([[picture]], settings, borrow=True)
-        return result
+        image = input_image if image is None else image
+        (result,) = self.run_many([[self.accept(image)]], settings, borrow=True)
+        return sourced(result, image)
 
     def _batch_predict(self, images: Iterable[Any], settings: Hashable) -> list[OCRResult]:
         self._check_several(images)
-        return list(self.run_many(self._pipeline._batches(images, False), settings, borrow=False))
+        results = list(self.run_many(self._pipeline._batches(images, False), settings, False))
+        return list(map(sourced, results, images)) if isinstance(images, list | tuple) else results
 
     def _stream(self, frames: Iterable[Any], settings: Hashable) -> Iterator[OCRResult]:
-        self._check_several(frames)
-        return self.run_many(([self.accept(frame)] for frame in frames), settings, borrow=False)
+        def run(images: Iterable[Any]) -> Iterator[OCRResult]:
+            return self.run_many(([self.accept(one)] for one in images), settings, borrow=False)
+
+        return stream_results(self, frames, settings, run, self._check_several)
 
 
 def _spread(width: int, piece: int, count: int) -> list[Span]:

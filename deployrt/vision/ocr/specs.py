@@ -75,8 +75,7 @@ def recognise(role: str, clues: Clues) -> Evidence | None:
     if image.name != "x" or not (".tmp_" in output.name or output.name.startswith("fetch_name_")):
         return None
     if role == DIRECTION:
-        fits = image.shape[2:] in ((-1, -1), DIRECTION_SIZE)
-        return Evidence(Rank.GRAPH, "it has the ends of PP-OCR's classifier") if fits else None
+        return _as_direction_classifier(clues)
     if config := clues.ask(_config):
         return Evidence(Rank.METADATA, f"its {config.path.name} is PaddleOCR's")
     if role == DETECTION and {"ConvTranspose", "Sigmoid"} <= {*clues.tails.operators}:
@@ -84,6 +83,18 @@ def recognise(role: str, clues: Clues) -> Evidence | None:
     if role == RECOGNITION and clues.tails.of(output.name).has("Softmax"):
         return Evidence(Rank.NAMES, "it comes from Paddle, and gives a softmax for each step")
     return None
+
+
+def _as_direction_classifier(clues: Clues) -> Evidence | None:
+    """PaddleClas's classifiers of two classes have the same ends. But they come with a
+    configuration, and none of their MobileNets has a maximum for its last pooling."""
+    if clues.inputs[0].shape[2:] not in ((-1, -1), DIRECTION_SIZE):
+        return None
+    if not {"HardSigmoid", "MaxPool"} <= {*clues.tails.operators}:
+        return None
+    has_config = clues.beside("inference_cls.yaml", "inference_cls.yml", *_CONFIGS)
+    rank = Rank.GRAPH if has_config else Rank.METADATA
+    return Evidence(rank, "it has the ends and the layers of PP-OCR's direction classifier")
 
 
 def _config(clues: Clues) -> OcrConfig | None:
