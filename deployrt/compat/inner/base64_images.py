@@ -29,6 +29,10 @@ def base64_to_cv2(b64str: str) -> np.ndarray:
 
 
 def base64_to_bytes(text: str) -> bytes:
+    if isinstance(text, str) and text[:5].lower() == "data:":  # As a browser writes a file.
+        kind, _, text = text.partition(",")
+        if not kind.lower().endswith(";base64"):
+            raise InputError("A data: URL must hold the image in base64: data:image/png;base64,...")
     try:
         return base64.b64decode(text)
     except (TypeError, ValueError) as error:
