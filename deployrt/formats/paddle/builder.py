@@ -84,7 +84,8 @@ class GraphBuilder:
         name = self._new_name(operator)
         values = [ir.Value(name=f"{name}.{index}") for index in range(count)]
         operands = [tensor.value if tensor else None for tensor in inputs]
-        node = ir.node(operator, operands, attributes, outputs=values, name=name)
+        typed = {key: _attribute(key, value) for key, value in attributes.items()}
+        node = ir.node(operator, operands, typed, outputs=values, name=name)
         types = _infer_types(node, [tensor for tensor in inputs if tensor])
         self._graph.append(node)
         results = []
@@ -176,6 +177,13 @@ class GraphBuilder:
         value.dtype = ir.DataType.from_numpy(dtype)
         self._tensors.append(Tensor(value, dtype, tuple(shape)))
         return self._tensors[-1]
+
+
+def _attribute(name: str, value: Any) -> Any:
+    """onnx_ir would ask several protocols about each list, which is a quarter of a conversion."""
+    if isinstance(value, list | tuple) and value and all(isinstance(n, int) for n in value):
+        return ir.AttrInt64s(name, value)
+    return value
 
 
 def _infer_types(node: ir.Node, inputs: list[Tensor]) -> dict[str, onnx.TypeProto]:
