@@ -28,6 +28,7 @@ from deployrt.hub import download_and_decompress as download_and_decompress
 from deployrt.hub import download_model as download_model
 from deployrt.hub import get_model_list as get_model_list
 from deployrt.log import set_logger as set_logger
+from deployrt.media.sources import Sources as Sources
 from deployrt.option import Backend as Backend
 from deployrt.option import Device as Device
 from deployrt.option import ModelFormat as ModelFormat
@@ -40,6 +41,7 @@ from deployrt.results.ocr import OCRResult as OCRResult
 from deployrt.results.segmentation import SegmentationResult as SegmentationResult
 from deployrt.results.visualize import vis_detection as vis_detection
 from deployrt.runtime import Runtime as Runtime
+from deployrt.tracking import Tracker as Tracker
 from deployrt.vision.classification import PaddleClasModel as PaddleClasModel
 from deployrt.vision.classification import YOLOv8Cls as YOLOv8Cls
 from deployrt.vision.classification.model import Classifier as Classifier

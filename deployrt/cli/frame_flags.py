@@ -38,3 +38,10 @@ def add_frame_arguments(parser: argparse.ArgumentParser) -> None:
         default="center",
         help="the point of a box that crosses. Default: center",
     )
+    tracking.add_argument(
+        "--lost-seconds",
+        type=float,
+        default=1.0,
+        metavar="SECONDS",
+        help="how long a hidden object keeps its id. Default: 1",
+    )

@@ -165,7 +165,7 @@ def _plan(args: argparse.Namespace, option: RuntimeOption, outputs: Outputs) -> 
     from deployrt.media.sampling import Sampling
 
     sampling = Sampling.of(args.stride, args.start, args.end)
-    tracking = Tracking.of(args.track, args.line, args.zone, args.anchor)
+    tracking = Tracking.of(args.track, args.line, args.zone, args.anchor, args.lost_seconds)
     settings_files = map(Path, filter(None, [args.labels, args.model_config_file]))
     outputs.protect([*model_files(Path(args.model).expanduser()), *settings_files])
     spec, words, classes = None, args.sources, args.classes

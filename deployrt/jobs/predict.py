@@ -46,6 +46,7 @@ def predict_all(
     lines: Iterable[Any] = (),
     zones: Iterable[Any] = (),
     anchor: Anchor = "center",
+    lost_seconds: float = 1.0,
     csv: PathLike | TextIO | None = None,
     save_txt: bool = False,
     save_crops: bool = False,
@@ -76,7 +77,8 @@ def predict_all(
     outputs = Outputs(folder, lines_to, coco_to, truth, resume, csv_to, training, tags)
     words = [sources] if isinstance(sources, str | os.PathLike | int) else list(sources)
     classes = [classes] if isinstance(classes, str | int) else classes
-    sampling, tracking = Sampling.of(stride, start, end), Tracking.of(track, lines, zones, anchor)
+    sampling = Sampling.of(stride, start, end)
+    tracking = Tracking.of(track, lines, zones, anchor, lost_seconds)
     found = find(words, outputs)
     plan = Plan(model.spec, found, outputs, classes, keywords, sampling, tracking, class_conf)
     if gpu_decode:

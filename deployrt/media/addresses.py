@@ -13,6 +13,7 @@ from deployrt.errors import InputError
 
 _STREAM = re.compile(r"(?i)(rtsps?|https?)://")
 _QUOTED = re.compile(r"(?i)\b(rtsps?|https?):/\S*[^\s.,:'\"]")
+_PLACE = re.compile(r"(?s)(.*@)?(\[[^]@]+\]|[^\s:/?#@]+)(:[0-9]{0,5})?([/?#]|$)")
 _WEBCAM = re.compile(r"[0-9]{1,3}")
 _DEVICE = re.compile(r"/dev/video([0-9]+)")
 _LOGIN = re.compile(r"(?s)^\s*(\w{2,}:/+|(?=[\w.-]{2,}:)).*@")
@@ -75,6 +76,11 @@ def _camera(word: str | int) -> Camera:
         raise InputError(
             f"An {scheme[1].lower()} address has an @ after a /, ? or #. In a password, write "
             "these as %2F, %3F and %23. After the host, write @ as %40."
+        )
+    if not _PLACE.match(rest):  # Perhaps a shell has cut it off within the password.
+        raise InputError(
+            f"An address must be {scheme[1].lower()}://[USER:PASSWORD@]HOST[:PORT]/PATH. "
+            "In a shell, put it in single quotes."
         )
     address = scheme[0].lower() + rest
     return Camera(without_password(address), address)

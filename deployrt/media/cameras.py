@@ -63,6 +63,7 @@ class _Reader(threading.Thread):
         self._newest: Item | None = None
         self._failure: Exception | None = None
         self._origin = 0.0  # When the first frame came.
+        self._next_wanted = 0  # A frame's number.
         self._frames = self._dropped = self._reconnects = 0
         self._is_recording = self._is_lost = False
 
@@ -108,13 +109,19 @@ class _Reader(threading.Thread):
             for shot in feed:
                 if not self._frames:
                     self._origin, self._is_recording = time.monotonic(), shot.seconds is not None
+                    logger.info("Reading %s, %d x %d", self._camera.name, *shot.size[::-1])
                 if self._is_lost:
                     self._is_lost, self._reconnects = False, self._reconnects + 1
                     logger.info("%s is back", self._camera.name)
                 seconds = (shot.seconds or 0) if self._is_recording else self._age()
                 if self._closed.is_set() or seconds >= sampling.end:
                     return
-                if seconds >= sampling.start and self._frames % sampling.stride == 0:
+                self._frames += shot.skipped
+                if seconds < sampling.start:
+                    self._next_wanted = self._frames + 1
+                elif self._frames >= self._next_wanted:
+                    self._dropped += (self._frames - self._next_wanted) // sampling.stride
+                    self._next_wanted = self._frames + sampling.stride
                     self._offer(shot, seconds)
                 self._frames += 1
         if not self._frames:

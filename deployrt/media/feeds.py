@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +15,8 @@ import numpy as np
 from deployrt.extras import require
 from deployrt.media.addresses import Camera
 from deployrt.media.arrays import MAX_PIXELS
-from deployrt.media.video import frame_pixels
+from deployrt.media.backlog import recent_packets
+from deployrt.media.frames import Frame
 
 OPEN_SECONDS, SILENT_SECONDS = 10.0, 5.0
 
@@ -21,15 +24,17 @@ _OPTIONS = {
     "rtsp_transport": "tcp",  # UDP loses parts of frames.
     "allowed_media_types": "video",
     "analyzeduration": "500000",  # Microseconds. Ten times as long would pass before a frame.
-    "protocol_whitelist": "http,https,tcp,tls,crypto,rtp",  # A playlist cannot name a local file.
+    "protocol_whitelist": "http,https,httpproxy,tcp,tls,crypto,rtp",  # So no local file.
 }
 _SLACK_SECONDS = 1.0
+_opening = threading.Lock()
 
 
 class Shot(NamedTuple):
     load: Callable[[], np.ndarray]
     size: tuple[int, int]
     seconds: float | None = None  # Only a recording's, which can wait for its reader.
+    skipped: int = 0  # Frames just before it that came too fast to be decoded.
 
 
 class FeedError(Exception):
@@ -53,13 +58,15 @@ def shots(camera: Camera) -> Generator[Shot, None, None]:
         return
     except av.ExitError:
         reason = "it does not answer"
+    except av.HTTPUnauthorizedError:
+        reason = "the user name or password is missing or wrong (401)"
     except av.FFmpegError as error:  # Its own text quotes the address, so it must not be chained.
         reason = error.strerror
     raise FeedError(reason)
 
 
 def _webcam(index: int) -> Iterator[Shot]:
-    capture = cv2.VideoCapture(index)
+    capture = _opened_quietly(index)
     try:
         if not capture.isOpened():
             raise FeedError("there is no such device, or it is in use or forbidden")
@@ -70,6 +77,18 @@ def _webcam(index: int) -> Iterator[Shot]:
         capture.release()
 
 
+def _opened_quietly(index: int) -> cv2.VideoCapture:
+    """OpenCV would print a line for each driver at each try."""
+    log: Any = getattr(cv2.utils, "logging", cv2)  # Older ones have its functions at the top.
+    with _opening:
+        level = log.getLogLevel()
+        log.setLogLevel(0)
+        try:
+            return cv2.VideoCapture(index)
+        finally:
+            log.setLogLevel(level)
+
+
 def _stream(container: Any) -> Iterator[Shot]:
     stream = container.streams.best("video") if container.streams.video else None
     if stream is None or stream.codec_context is None:
@@ -77,16 +96,21 @@ def _stream(container: Any) -> Iterator[Shot]:
     stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
     length = (container.duration or 0) / 1e6
     is_playlist = container.format.name == "hls"
-    is_recording = length > 0 or (container.size > 0 and not is_playlist)
+    is_recording = length > 0 or ((container.size or 0) > 0 and not is_playlist)
     step = float(1 / (stream.guessed_rate or 25))
     opened, origin, seconds = time.monotonic(), None, -step
-    for frame in _frames(container, stream, is_recording):
-        origin = frame.time if origin is None else origin
-        seconds = seconds + step if frame.time is None else max(frame.time - origin, seconds)
-        if is_playlist and not is_recording:  # Its frames come a segment at a time.
-            time.sleep(min(max(opened + seconds - time.monotonic(), 0), step))
-        size = frame.height, frame.width
-        yield Shot(partial(frame_pixels, frame), size, seconds if is_recording else None)
+    packets = _packets(container, stream)
+    wanted = (
+        ((one, 0) for one in packets) if is_recording or is_playlist else recent_packets(packets)
+    )
+    with closing(wanted):  # Before the container is.
+        for frame, skipped in _frames(wanted, is_recording):
+            origin = frame.time if origin is None else origin
+            seconds = seconds + step if frame.time is None else max(frame.time - origin, seconds)
+            if is_playlist and not is_recording:  # Its frames come a segment at a time.
+                time.sleep(min(max(opened + seconds - time.monotonic(), 0), step))
+            size = frame.height, frame.width
+            yield Shot(Frame(frame), size, seconds if is_recording else None, skipped)
     if not is_recording:  # A server that dies looks like the end of a file.
         raise FeedError("the stream has ended")
     if stream.duration:
@@ -95,13 +119,21 @@ def _stream(container: Any) -> Iterator[Shot]:
         raise FeedError(f"it ends at {seconds + step:.2f} of {length:.2f} seconds")
 
 
-def _frames(container: Any, stream: Any, is_recording: bool) -> Iterator[Any]:
-    spoilt = require("av", None).InvalidDataError
-    for packet in container.demux(stream):
+def _packets(container: Any, stream: Any) -> Iterator[Any]:
+    with suppress(IndexError):  # PyAV's, after the last packet, if another stream began late.
+        yield from container.demux(stream)
+
+
+def _frames(packets: Iterator[tuple[Any, int]], is_recording: bool) -> Iterator[tuple[Any, int]]:
+    spoilt, untold = require("av", None).InvalidDataError, 0
+    for packet, skipped in packets:
+        untold += skipped
         try:
             frames = packet.decode()
         except spoilt:
             if is_recording:
                 raise
             continue  # A live stream mends at its next key frame.
-        yield from frames
+        for frame in frames:
+            yield frame, untold
+            untold = 0

@@ -12,10 +12,13 @@ FRAME_RATE = 30  # That of the filter's noise, and of frames that come with no t
 
 # A track's rows after those of its motion. Its id is 0 until its doubt is small enough.
 _ID, _LABEL, _DOUBT, _SEEN_AT = range(motion.ROWS, motion.ROWS + 4)
+_ORIGIN = slice(_SEEN_AT + 1, _SEEN_AT + 5)  # Its first box.
 _STRONG = 0.6
 _LEAST_FIT, _LEAST_WEAK_OVERLAP, _LEAST_NEW_FIT = 0.2, 0.5, 0.3  # A fit is overlap times score.
 _OTHER_CLASS_OVERLAP = 0.6  # Less would let a passer-by take over a parked car's track.
 _TWIN_OVERLAP = 0.7  # Two such boxes are one object, whatever their classes.
+# A walker moves a tenth of their width in a frame, so after a few their boxes hardly overlap.
+_SPARSE_FRAMES, _REACH_IN_A_FRAME, _LEAST_GROWN_OVERLAP = 1.9, 0.1, 0.3
 _SMALL_DOUBT, _MOST_FRAMES_IN_DOUBT = 0.02, 6
 
 
@@ -26,9 +29,10 @@ class ByteTrack:
         self._strong, self._lost_seconds = min(min_score, _STRONG), lost_seconds
         self._small_doubt = max((1 - min_score) ** _MOST_FRAMES_IN_DOUBT, _SMALL_DOUBT)
         self._leniency = min(max(2 * min_score, 0.2), 1)  # Or no box of a low score could fit.
-        self._tracks = np.zeros((_SEEN_AT + 1, 0))
+        self._tracks = np.zeros((_ORIGIN.stop, 0))
         self._last_id = 0
         self.now: float | None = None
+        self.origins: dict[int, list[float]] = {}  # The first boxes of those that just got an id.
 
     @property
     def ids(self) -> list[int]:
@@ -55,8 +59,9 @@ class ByteTrack:
         is_alive = was_seen | (tracks[_SEEN_AT] >= seconds - self._lost_seconds)
         if not is_alive.all():
             tracks, was_seen = tracks[:, is_alive], was_seen[is_alive]
-        overlaps = _overlaps(motion.predict(tracks, frames, was_seen), corners)
-        overlaps[(tracks[_LABEL, :, None] != labels) & (overlaps < _OTHER_CLASS_OVERLAP)] = 0
+        expected = motion.predict(tracks, frames, was_seen)
+        overlaps, is_other_class = _overlaps(expected, corners), tracks[_LABEL, :, None] != labels
+        overlaps[is_other_class & (overlaps < _OTHER_CLASS_OVERLAP)] = 0
 
         is_old, is_strong = tracks[_ID] > 0, scores >= self._strong
         is_weak = ~is_strong & (scores >= LOWEST_SCORE)
@@ -64,6 +69,10 @@ class ByteTrack:
         _match(fits, _LEAST_FIT * self._leniency, is_old, is_strong, box_of)
         _match(overlaps, _LEAST_WEAK_OVERLAP, is_old & was_seen & (box_of < 0), is_weak, box_of)
         _match(fits, _LEAST_NEW_FIT * self._leniency, ~is_old, is_strong, box_of)
+        if frames > _SPARSE_FRAMES and is_strong.any():
+            grown = _grown_overlaps(expected, corners, min(frames * _REACH_IN_A_FRAME, 1))
+            grown[is_other_class] = 0
+            _match(grown, _LEAST_GROWN_OVERLAP, was_seen & (box_of < 0), is_strong, box_of)
 
         is_found = box_of >= 0
         taken, found = box_of[is_found], tracks[:, is_found]
@@ -72,12 +81,13 @@ class ByteTrack:
         if len(new := _distinct(corners, scores, is_strong & may_start, taken)):
             born = np.zeros((len(tracks), len(new)))
             motion.begin(born, corners[:, new])
-            born[_DOUBT] = 0 if is_first else 1 - scores[new]
+            born[_DOUBT], born[_ORIGIN] = 0 if is_first else 1 - scores[new], corners[:, new]
             taken, found = np.concatenate([taken, new]), np.concatenate([found, born], axis=1)
         found[_LABEL], found[_SEEN_AT] = labels[taken], seconds
         (sure,) = ((found[_ID] == 0) & (found[_DOUBT] <= self._small_doubt)).nonzero()
-        if len(sure):
-            found[_ID, sure] = self._last_id + 1 + np.arange(len(sure))
+        self.origins = dict(enumerate(found[_ORIGIN, sure].T.tolist(), self._last_id + 1))
+        if self.origins:
+            found[_ID, sure] = list(self.origins)
             self._last_id += len(sure)
         self._tracks = np.concatenate([found, tracks[:, is_old & ~is_found]], axis=1)
         ids = np.zeros(len(scores), np.int64)
@@ -91,6 +101,17 @@ def _overlaps(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     sides = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)
     shared, a, b = sides[0] * sides[1], a[2:] - a[:2], b[2:] - b[:2]
     return shared / (a[0] * a[1] + b[0] * b[1] - shared)
+
+
+def _grown_overlaps(these: np.ndarray, those: np.ndarray, reach: float) -> np.ndarray:
+    """The same, once each box has grown on all sides by ``reach`` times its size (C-BIoU, by Yang
+    and others, 2023)."""
+
+    def grown(boxes: np.ndarray) -> np.ndarray:
+        margins = reach * (boxes[2:] - boxes[:2])
+        return boxes + np.concatenate([-margins, margins])
+
+    return _overlaps(grown(these), grown(those))
 
 
 def _match(

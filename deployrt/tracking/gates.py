@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import combinations
+from numbers import Real
 from typing import Any
 
 import cv2
@@ -37,6 +40,10 @@ class Line:
         along = (y - self._y) * self.inwards[0] - (x - self._x) * self.inwards[1]
         return 0 <= along <= self._length
 
+    def passage(self, start: Point, margin: float) -> Passage:
+        depth = self.depth(start)
+        return Passage(self, start, depth >= 0, depth >= 0, abs(depth) > margin)
+
 
 class Zone:
     def __init__(self, given: Any) -> None:
@@ -48,6 +55,9 @@ class Zone:
         self._outline = np.array(self.points, np.float32)
         if not cv2.contourArea(cv2.convexHull(self._outline)):
             raise OptionError(f"{form}, and {given!r} has no area")
+        sides = zip(self.points, self.points[1:] + self.points[:1], strict=True)
+        if any(_parts(a, b) and _parts(b, a) for a, b in combinations(sides, 2)):
+            raise OptionError(f"The sides of the zone {given!r} cross. Give its corners in turn.")
 
     def depth(self, point: Point) -> float:
         """The distance from the border, which is positive inside."""
@@ -55,6 +65,10 @@ class Zone:
 
     def is_met(self, before: Point, after: Point) -> bool:
         return True
+
+    def passage(self, start: Point, margin: float) -> Passage:
+        """A track that appears inside has come in."""
+        return Passage(self, start, False, False, True)
 
 
 @dataclass(slots=True)
@@ -69,11 +83,6 @@ class Passage:
     _is_clear: bool
     _came_through: bool = False  # Rather than round an end of a line.
 
-    @classmethod
-    def starting(cls, gate: Line | Zone, point: Point, margin: float) -> Passage:
-        depth = gate.depth(point)
-        return cls(gate, point, depth >= 0, depth >= 0, abs(depth) > margin)
-
     def crosses(self, point: Point, margin: float) -> bool:
         """Move on to ``point``. After a crossing, ``is_in`` says which way it went."""
         depth = self.gate.depth(point)
@@ -85,6 +94,19 @@ class Passage:
             return self._came_through
         self._is_clear |= is_clear
         return False
+
+
+def each_of(given: Iterable[Any]) -> list[Any]:
+    """Lines or zones, of which a lone one needs no list around it."""
+    each = [given] if isinstance(given, str) else list(given)
+    return [given] if each and isinstance(each[0], Real) else each
+
+
+def _parts(side: tuple[Point, Point], ends: tuple[Point, Point]) -> bool:
+    """Whether the ends lie on opposite hands of the side."""
+    (x, y), (to_x, to_y) = side
+    first, second = ((to_x - x) * (b - y) - (to_y - y) * (a - x) for a, b in ends)
+    return first * second < 0
 
 
 def _points(given: Any, form: str) -> tuple[Point, ...]:

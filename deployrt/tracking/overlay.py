@@ -11,7 +11,7 @@ import numpy as np
 from deployrt.results.drawing import Pen, class_colour, draw_tags, legible_name, whole_points
 from deployrt.tracking.gates import Line, Point, Zone
 
-_LINE_LABEL, _ZONE_LABEL, _TOTAL_LABEL = 1, 2, 0  # Their colours.
+_LINE_LABEL, _ZONE_LABEL, _TOTAL_LABEL = -2, -1, 0  # Their colours, unlike the first tracks'.
 _ARROW = 20  # Times the pen's width.
 _MOST_CLASSES = 4
 

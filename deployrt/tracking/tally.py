@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,8 @@ from deployrt.tracking.gates import Line, Passage, Point, Zone
 
 _MARGIN = 0.25  # Of a box's shorter side. Less than that from a gate may be jitter.
 _TRAIL_FRAMES = 30
+
+Box = Sequence[float]
 
 
 @dataclass(slots=True)
@@ -32,16 +34,19 @@ class Tally:
         self._events: list[dict[str, Any]] = []
         self.present: dict[int, Followed] = {}
 
-    def add_frame(self, rows: Iterable[tuple[int, str, float, Sequence[float]]]) -> None:
-        """Each row is a track's id, class, score and box."""
+    def add_frame(
+        self, rows: Iterable[tuple[int, str, float, Box]], origins: Mapping[int, Box]
+    ) -> None:
+        """Each row is a track's id, class, score and box. ``origins`` has the first boxes of new
+        tracks, which may have crossed a line before they got their ids."""
         self._events, self.present = [], {}
         for zone in self._totals[self._lines :]:
             for counts in zone.values():
                 counts["inside"] = 0
-        for track, name, score, (left, top, right, bottom) in rows:
-            point = (left + right) / 2, top + self._depth * (bottom - top)
+        for track, name, score, box in rows:
+            point, margin = self._placed(box)
             if (one := self._followed.get(track)) is None:
-                one = self._followed[track] = Followed(name, [])
+                one = self._followed[track] = Followed(name, self._passages(origins[track]))
                 self._distinct[name] += 1
             one.votes[name] = votes = one.votes.get(name, 0) + score
             if votes > one.votes[one.name]:
@@ -51,7 +56,7 @@ class Tally:
             one.trail.append(point)
             self.present[track] = one
             if self._gates:
-                self._pass_gates(track, one, point, _MARGIN * min(right - left, bottom - top))
+                self._pass_gates(track, one, point, margin)
 
     def forget_all_but(self, tracks: Iterable[int]) -> None:
         self._followed = {one: self._followed[one] for one in self._followed.keys() & tracks}
@@ -73,12 +78,20 @@ class Tally:
                 ]
         return counts | {"events": self._events} if self._events else counts
 
+    def _placed(self, box: Box) -> tuple[Point, float]:
+        """Its point, and how far that may jitter."""
+        left, top, right, bottom = box
+        width, height = right - left, bottom - top
+        margin = _MARGIN * (width if width < height else height)
+        return (left + width / 2, top + self._depth * height), margin
+
+    def _passages(self, origin: Box) -> list[Passage]:
+        return [gate.passage(*self._placed(origin)) for gate in self._gates]
+
     def _pass_gates(self, track: int, one: Followed, point: Point, margin: float) -> None:
-        if is_new := not one.passages:
-            one.passages = [Passage.starting(gate, point, margin) for gate in self._gates]
         for place, passage in enumerate(one.passages):
             is_line = place < self._lines
-            if passage.is_in and not is_line if is_new else passage.crosses(point, margin):
+            if passage.crosses(point, margin):
                 way = "in" if passage.is_in else "out"
                 gate = {"line": place + 1} if is_line else {"zone": place + 1 - self._lines}
                 self._events.append({"track_id": track, "class": one.name, **gate, "way": way})

@@ -14,13 +14,14 @@ from deployrt.log import warn_once
 from deployrt.results.detection import DetectionResult
 from deployrt.results.names import selected
 from deployrt.tracking.bytetrack import FRAME_RATE, ByteTrack
-from deployrt.tracking.gates import Line, Zone
+from deployrt.tracking.gates import Line, Zone, each_of
 from deployrt.tracking.overlay import Overlay
 from deployrt.tracking.tally import Tally
 
 Anchor = Literal["center", "bottom"]
 _DEPTHS = {"center": 0.5, "bottom": 1.0}
 _FRAMES_BETWEEN_SWEEPS = 64
+_LONG_GAP, _MOST_LONG_GAPS = 0.4, 3  # Seconds between frames, and how many in a row.
 
 
 class Tracker:
@@ -29,6 +30,7 @@ class Tracker:
     A box that scores ``min_score`` may start a track, and a weaker one only keeps a track alive.
     A line is x1, y1, x2, y2 in pixels. Seen on the screen from its start towards its end, "in" is
     to the left. A zone is its corners in turn. ``anchor`` is the point of a box that crosses.
+    A track that is not seen for ``lost_seconds`` ends.
     """
 
     def __init__(
@@ -47,11 +49,12 @@ class Tracker:
         if not lost_seconds >= 0:
             raise OptionError(f"lost_seconds must be 0 or more, not {lost_seconds!r}")
         self._min_score = min_score
-        self._lines, self._zones = tuple(map(Line, lines)), tuple(map(Zone, zones))
+        self._lines = tuple(map(Line, each_of(lines)))
+        self._zones = tuple(map(Zone, each_of(zones)))
         self._tracks = ByteTrack(min_score, lost_seconds)
         self._tally = Tally(self._lines, self._zones, _DEPTHS[anchor])
         self._source: str | None = None
-        self._frames = 0
+        self._frames = self._long_gaps = 0
 
     def update(self, result: DetectionResult, seconds: float | None = None) -> DetectionResult:
         """A new result with ``track_ids``: the rows that have a track and score ``min_score``.
@@ -59,12 +62,13 @@ class Tracker:
         ``seconds`` is the frame's time: by default the result's own, or else at 30 frames a second.
         """
         seconds = self._checked_time(result, seconds)
+        self._warn_of_long_gaps(seconds)
         boxes, scores, labels = result.boxes_array, result.scores_array, result.label_ids_array
         is_sure = selected(scores, labels, result.names, self._min_score, None)
         ids = self._tracks.update(boxes, scores, labels, is_sure, seconds)
         tracks = ids.tolist()
         rows = zip(tracks, result.class_names, scores.tolist(), boxes.tolist(), strict=True)
-        self._tally.add_frame(compress(rows, tracks))
+        self._tally.add_frame(compress(rows, tracks), self._tracks.origins)
         self._frames += 1
         if self._frames % _FRAMES_BETWEEN_SWEEPS == 0:
             self._tally.forget_all_but(self._tracks.ids)
@@ -108,9 +112,21 @@ class Tracker:
                     f"which are {width} x {height}."
                 )
 
+    def _warn_of_long_gaps(self, seconds: float) -> None:
+        before = self._tracks.now
+        is_long = before is not None and seconds - before > _LONG_GAP
+        self._long_gaps = self._long_gaps + 1 if is_long else 0
+        if self._long_gaps == _MOST_LONG_GAPS:
+            warn_once(
+                "Fewer than 3 frames a second are tracked, so walkers will be lost and miscounted. "
+                "Use a smaller stride, or for a camera a faster model."
+            )
+
     def _checked_time(self, result: DetectionResult, seconds: float | None) -> float:
         if not isinstance(result, DetectionResult):
-            raise InputError(f"Only boxes can be tracked, and a {type(result).__name__} has none")
+            raise InputError(
+                f"Only a DetectionResult can be tracked, not a {type(result).__name__}"
+            )
         if result.frame is not None:  # Stills may be the frames of one video.
             self._source = self._source or result.source
             if result.source != self._source:

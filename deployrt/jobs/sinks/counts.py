@@ -82,6 +82,7 @@ class CountsSink(Gathering):
 
 def _about_frames(source: str, sums: _Sums) -> Iterator[str]:
     live, extras = sums.newest.item.live, sums.newest.extras
+    sums.total.update(dict.fromkeys(extras.get("distinct", ()), 0))  # Weak boxes may name a track.
     losses = f", {live.dropped} dropped, {live.reconnects} reconnects" if live else ""
     yield f"{source}: {sums.pictures} frames{losses}{'' if sums.total else ', nothing found'}"
     # Without tracking, a sum over frames would count one person many times.

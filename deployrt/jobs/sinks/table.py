@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -25,7 +26,8 @@ from deployrt.vision.record import Record
 _BOX = ("x1", "y1", "x2", "y2")
 _PLACE = ("source", "frame", "seconds", "time")
 _FINDING = ("track_id", "class", "label_id", "score", *_BOX, "text", "events", "error")
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # Full-width ones count in East Asia.
+# Where Excel splits at ";", a cell starts after each. Full-width signs count in East Asia.
+_BEFORE_FORMULA = re.compile(r'(?:^|;)(?=[\s"]*[-=+@\uff1d\uff0b\uff0d\uff20])')
 
 
 class TableStream(LinesStream):
@@ -40,7 +42,6 @@ class TableStream(LinesStream):
             _cell(one) for one in (item.source, item.frame, seconds, record.extras.get("time"))
         ]
         rows = ([*place, *map(_cell, map(row.get, _FINDING))] for row in _rows(record))
-        # All text is quoted, or a spreadsheet that splits at ";" would find a formula after one.
         csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(rows)
         return text.getvalue()
 
@@ -103,7 +104,4 @@ def _upright(box: Any) -> Any:
 
 
 def _cell(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return _BEFORE_FORMULA.sub(r"\g<0>'", printable(value)) if isinstance(value, str) else value
