@@ -101,7 +101,10 @@ def test_the_readme(clone, shared, model_host):
 
 
 def test_the_walkthrough(clone):
-    assert len(follow("docs/walkthrough.md")) == 3
+    assert len(follow("docs/walkthrough.md")) >= 4
+    assert Path("predictions/labels/cat.txt").read_text().startswith("17 ")
+    for picture in ("predictions/crops/cat/cat_1.jpg", "tableware.jpg", "curves.png"):
+        assert cv2.imread(picture) is not None
     assert len(Path("counts.jsonl").read_text().splitlines()) == 3 + 4
     copies = sorted(path.name for path in Path("predictions").rglob("*_annotated.*"))
     assert [name.partition("_")[0] for name in copies] == ["astronaut", "cat", "clip", "coffee"]
