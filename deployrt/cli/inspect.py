@@ -54,11 +54,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _facts(spec: Spec, reason: str) -> dict[str, Any]:
     from deployrt.vision.composite_spec import CompositeSpec
+    from deployrt.vision.findings import what_it_finds
     from deployrt.vision.loader import model_class
 
     if isinstance(spec, CompositeSpec):
         parts = [
-            {"role": role, **_facts(part, f"the part for {role}")}
+            {"role": role, **_facts(part, f"it is the part for {role}")}
             for role, part in zip(spec.roles, spec.parts, strict=True)
         ]
         return {
@@ -66,6 +67,7 @@ def _facts(spec: Spec, reason: str) -> dict[str, Any]:
             "family": spec.family,
             "format": " and ".join(dict.fromkeys(part["format"] for part in parts)),
             "task": spec.model.task,
+            "finds": what_it_finds(spec),
             "reason": reason,
             "settings": spec.describe(),
             "labels": list(spec.labels),
@@ -77,6 +79,7 @@ def _facts(spec: Spec, reason: str) -> dict[str, Any]:
         "family": spec.family,
         "format": spec.store.source.format,
         "task": model_class(spec).task,
+        "finds": what_it_finds(spec),
         "reason": reason,
         "inputs": [asdict(tensor) for tensor in info.inputs],
         "outputs": [asdict(tensor) for tensor in info.outputs],
@@ -115,7 +118,7 @@ def _print_facts(facts: dict[str, Any], spec: Spec) -> None:
     sections = {
         "model": [facts["model"]],
         "family": [f"{facts['family']} ({facts['format']}), as {facts['reason']}"],
-        "task": [facts["task"]],
+        "task": [f"{facts['task']} ({facts['finds']})"],
     }
     if "parts" in facts:
         sections["settings"] = [f"{name}={value}" for name, value in facts["settings"].items()]
@@ -126,7 +129,7 @@ def _print_facts(facts: dict[str, Any], spec: Spec) -> None:
         return
     decoder = spec.parts[0].decoder
     sections |= {
-        "classes": [f"{len(labels)}: {names}" if labels else "unnamed"],
+        "classes": [f"{len(labels)}: {names}" if labels else "unnamed"] * (facts["task"] != "ocr"),
         "inputs": tensors("inputs"),
         "outputs": tensors("outputs"),
         "after NMS": tensors("outputs_after_nms"),

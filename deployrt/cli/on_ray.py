@@ -36,8 +36,6 @@ def records_from_ray(
     from deployrt.vision.record import Record
 
     load_keywords = family_keywords(args)
-    if "config_file" in load_keywords:  # A worker has another working folder.
-        load_keywords["config_file"] = os.path.abspath(load_keywords["config_file"])
     replies = predict_files(
         paths,
         os.path.expanduser(args.model),

@@ -32,6 +32,27 @@ if TYPE_CHECKING:
 
 JSON_VERSION = 1
 
+_Column = tuple[str, str, str]  # Its title, its field of Agreement, and the format of that.
+_FAULTS = (
+    ("missing", "missing", "d"),
+    ("extra", "extra", "d"),
+    ("off", "beyond_tolerance", "d"),
+    ("close calls", "close_calls", "d"),
+    ("score diff", "score_difference", ".5f"),
+)
+_BOX_DIFFERENCE = ("box diff (px)", "box_difference", ".3f")
+_USUAL_COLUMNS = (("found", "detections", "d"), *_FAULTS, _BOX_DIFFERENCE)
+_COLUMNS: dict[str, tuple[_Column, ...]] = {
+    "classify": (("classes", "detections", "d"), *_FAULTS),
+    "keypoints": (("found", "detections", "d"), *_FAULTS),
+    "ocr": (("lines", "detections", "d"), *_FAULTS, _BOX_DIFFERENCE),
+    "semantic": (
+        ("classes", "detections", "d"),
+        ("maps off", "beyond_tolerance", "d"),
+        ("pixels that differ", "score_difference", ".3%"),
+    ),
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
@@ -60,10 +81,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="run the checked backends on batches of this size, to find batching faults",
     )
     parser.add_argument(
-        "--score-tolerance", type=_above_zero, metavar="SCORE", help="instead of the default"
+        "--score-tolerance",
+        type=_above_zero,
+        metavar="SCORE",
+        help="instead of the default. For label maps, the share of pixels that may differ",
     )
     parser.add_argument(
-        "--box-tolerance", type=_above_zero, metavar="PIXELS", help="instead of the default"
+        "--box-tolerance",
+        type=_above_zero,
+        metavar="PIXELS",
+        help="instead of the default. It also scales that of masks, keypoints and corners",
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     add_family_arguments(parser)
@@ -114,19 +141,17 @@ def run(args: argparse.Namespace) -> int:
 
 def _print(verification: Verification) -> None:
     reference, images, checks = verification.reference, verification.images, verification.checks
+    columns = _COLUMNS.get(verification.task, _USUAL_COLUMNS)
 
-    def figures(found: Agreement | None) -> tuple[object, ...]:
-        if found is None:
-            return ("",) * 7
-        return (
-            *(found.detections, found.missing, found.extra, found.beyond_tolerance),
-            *(found.close_calls, f"{found.score_difference:.5f}", f"{found.box_difference:.3f}"),
-        )
+    def figures(found: Agreement | None) -> list[str]:
+        return [format(getattr(found, name), form) if found else "" for _, name, form in columns]
 
-    print(f"Reference: {reference} in FP32 on the CPU, {images} image{'s' * (images != 1)}\n")
-    counts = ("found", "missing", "extra", "off", "close calls", "score diff", "box diff (px)")
+    print(
+        f"Reference: {reference} in FP32 on the CPU. "
+        f"Comparing {verification.finds} in {images} image{'s' * (images != 1)}\n"
+    )
     rows = [(c.backend, c.precision, c.verdict, *figures(c.agreement)) for c in checks]
-    print_table([("backend", "precision", "verdict", *counts), *rows])
+    print_table([("backend", "precision", "verdict", *(one[0] for one in columns)), *rows])
     notes = [f"{check.backend}: {check.reason}" for check in checks if check.reason]
     notes += [
         f"{check.backend} {check.precision} differs on {', '.join(check.differing_images)}"

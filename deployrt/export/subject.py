@@ -12,6 +12,7 @@ from deployrt.export.nms_plan import as_hard_nms
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.vision.composite_spec import CompositeSpec, Spec
 from deployrt.vision.detection.decoder import BoxDecoder
+from deployrt.vision.findings import what_it_finds
 from deployrt.vision.loader import load_spec
 from deployrt.vision.model import Model
 from deployrt.vision.pipeline.spec import ModelSpec
@@ -30,16 +31,23 @@ def detector_spec(
     else:
         spec = model.spec if isinstance(model, Model) else model
     if isinstance(spec, CompositeSpec) or type(spec.decoder) is not BoxDecoder:
-        raise UnsupportedModelError(
-            f"{spec.parts[0].store.source.name} is a {spec.family} model. Exports and bundles are "
-            "for detectors of plain boxes only. Run it with deployrt.load or deployrt predict."
-        )
+        raise _refusal(spec)
     if spec.settings.agnostic:
         raise UnsupportedModelError(
             "Exports and bundles have no NMS across classes. Export the model with "
             "nms.agnostic off."
         )
     return spec
+
+
+def _refusal(spec: Spec) -> UnsupportedModelError:
+    files, finds = [part.store.source.name for part in spec.parts], what_it_finds(spec)
+    name = files[0] if len(files) == 1 else os.path.commonpath(map(os.path.abspath, files))
+    takes = "one network whose boxes need only NMS" if finds == "boxes" else "plain boxes"
+    return UnsupportedModelError(
+        f"{name} is a {spec.family} model, which finds {finds}. Exports and bundles are for "
+        f"{takes}. Run it with deployrt.load or deployrt predict."
+    )
 
 
 def with_settings(

@@ -25,8 +25,9 @@ from deployrt.media.items import Item
 from deployrt.option import Backend, RuntimeOption
 from deployrt.results.agreement import TOLERANCES, Agreement, Findings, Tolerance
 from deployrt.vision.composite_spec import Spec
+from deployrt.vision.findings import what_it_finds
 from deployrt.vision.flow import Wishes
-from deployrt.vision.loader import load_spec, start_model
+from deployrt.vision.loader import load_spec, model_class, start_model
 from deployrt.vision.model import Model
 from deployrt.vision.runner import Runner
 
@@ -51,6 +52,8 @@ class Verification:
     images: int
     checks: list[Check]
     unread: int  # Inputs that could not be read. The log names them.
+    task: str = "detect"
+    finds: str = "boxes"  # What was compared.
 
     @property
     def agrees(self) -> bool:
@@ -96,7 +99,7 @@ def verify_backends(
     if not any(len(findings.kept) for findings in reference):
         raise InputError(
             "The reference finds nothing in these images, so there is nothing to compare. "
-            "Give other images, or a lower --conf."
+            f"Give other images{', or a lower --conf' * ('conf_threshold' in spec.keywords)}."
         )
     checks = [
         trial.check(candidate, precision, reference, batch_size, (score_tolerance, box_tolerance))
@@ -107,7 +110,9 @@ def verify_backends(
     for check in checks:
         if check.verdict == "unavailable" and check.backend in started:
             check.verdict = "fails"  # The backend is there: it is this precision that breaks.
-    return Verification(name, len(images), checks, unread)
+    return Verification(
+        name, len(images), checks, unread, model_class(spec).task, what_it_finds(spec)
+    )
 
 
 def _read(words: Sequence[PathLike], most: int) -> tuple[dict[Path, np.ndarray], int]:

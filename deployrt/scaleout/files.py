@@ -25,6 +25,7 @@ from deployrt.vision.pipeline.decoder import Use
 
 FILES_PER_TASK = 16  # What a killed worker costs, and how often results arrive.
 MAX_TASKS = 10_000
+_FILE_KEYWORDS = ("config_file", "labels", "label_path")  # Of ``load``.
 
 P = TypeVar("P", bound="str | os.PathLike[str]")
 
@@ -69,7 +70,7 @@ def predict_files(
             option.use_cpu()  # A worker must not take a GPU that Ray has not given it.
         option.cpu_thread_num = placement.threads
         logger.info("Running on %d Ray worker(s)", placement.workers)
-        job = Job(source, option, dict(load_keywords or {}), use, keywords, annotate)
+        job = Job(source, option, _for_any_folder(load_keywords or {}), use, keywords, annotate)
         with closing(_replies(ray, files, job, placement)) as replies:
             for path, (found, size, warnings) in zip(files, replies, strict=True):
                 for message in warnings:
@@ -77,6 +78,16 @@ def predict_files(
                 if isinstance(found, Exception) and not isinstance(found, InputError):
                     raise found
                 yield path, found, size
+
+
+def _for_any_folder(load_keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """A worker has another working folder."""
+    return {
+        name: os.path.abspath(os.path.expanduser(value))
+        if name in _FILE_KEYWORDS and isinstance(value, str | os.PathLike) and value
+        else value
+        for name, value in load_keywords.items()
+    }
 
 
 def _replies(
