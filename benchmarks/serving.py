@@ -4,6 +4,7 @@
 
 Both get FastDeploy's base64 payload from the same clients, in alternating rounds. Every answer
 is checked against the detections of its own image. Exits with 1 if one failed or was wrong.
+``--lone`` also times one client of ours against decoding and ``predict`` in this process.
 """
 
 from __future__ import annotations
@@ -25,12 +26,14 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 import deployrt
 
 HOST = "127.0.0.1"
 ROUTE = "/fd/model"
+LONE_THRESHOLD = 0.5
 START_SECONDS = 300
 ANSWER_SECONDS = 300
 # The project's FP32 parity tolerances, applied to each image's best detections.
@@ -166,6 +169,29 @@ def ask(connection: http.client.HTTPConnection, case: Case) -> bytes | None:
     return text if response.status == 200 else None
 
 
+def time_lone_client(
+    port: int, model: deployrt.FastDeployModel, cases: list[Case], requests: int
+) -> dict[str, float]:
+    """The median of a posted JPEG, and of the same work with no server, in turns."""
+    files = [base64.b64decode(json.loads(case.body)["data"]["image"]) for case in cases]
+    served, direct = [], []
+    with closing(http.client.HTTPConnection(HOST, port, timeout=ANSWER_SECONDS)) as connection:
+        for _ in range(max(requests // len(files), 1)):
+            for data in files:
+                start = time.perf_counter()
+                connection.request("POST", f"/predict?conf_threshold={LONE_THRESHOLD}", data)
+                response = connection.getresponse()
+                if (text := response.read()) and response.status != 200:
+                    sys.exit(f"A lone request failed: {text.decode()}")
+                served.append(time.perf_counter() - start)
+            for data in files:
+                start = time.perf_counter()
+                model.predict(cv2.imdecode(np.frombuffer(data, np.uint8), 1), LONE_THRESHOLD)
+                direct.append(time.perf_counter() - start)
+    lone_ms, direct_ms = (1000 * float(np.median(times)) for times in (served, direct))
+    return {"lone_ms": round(lone_ms, 2), "lone_over_direct": round(lone_ms / direct_ms, 2)}
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", required=True, help="a Paddle folder or a YOLO .onnx file")
@@ -180,6 +206,7 @@ def parse_arguments() -> argparse.Namespace:
         help='flags for deployrt serve, quoted, for each server: "" "--backend fastest"',
     )
     parser.add_argument("--clients", type=int, default=64)
+    parser.add_argument("--lone", action="store_true", help="time one client too")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--requests", type=int, default=384, help="at most, in each round")
     parser.add_argument("--seconds", type=float, default=20, help="at most, in each round")
@@ -209,10 +236,14 @@ def main() -> int:
             totals[name].latencies += tally.latencies
             totals[name].failed += tally.failed
             totals[name].wrong += tally.wrong
+        lone = {}
+        for name in filter(lambda name: args.lone and name.startswith("deployrt"), ports):
+            with deployrt.load(args.model) as model:
+                lone[name] = time_lone_client(ports[name], model, cases, args.requests)
 
     print(json.dumps({"clients": args.clients, "images": len(cases), "cpus": os.cpu_count()}))
     for name, tally in totals.items():
-        print(json.dumps({"server": name, **tally.summary()}))
+        print(json.dumps({"server": name, **tally.summary(), **lone.get(name, {})}))
     return int(any(tally.failed or tally.wrong for tally in totals.values()))
 
 

@@ -3,8 +3,9 @@
   deployrt serve --model detr=facebook/detr-resnet-50
   curl -F image=@photo.jpg 'http://127.0.0.1:8000/predict?conf_threshold=0.5'
 
-/docs describes every route. Ctrl-C or SIGTERM finishes the accepted requests, then exits.
-A second one exits at once.
+/ is a page to try it on, /docs describes every route, and /v2 speaks KServe's protocol.
+If DEPLOYRT_API_KEY is set, requests must send that key.
+Ctrl-C or SIGTERM finishes the accepted requests, then exits. A second one exits at once.
 """
 
 from __future__ import annotations
@@ -29,6 +30,7 @@ from deployrt.cli.common import (
     positive_int,
 )
 from deployrt.cli.family_flags import add_family_arguments, family_keywords
+from deployrt.cli.models import add_keyword_arguments, keywords_from
 from deployrt.enums import Device
 from deployrt.errors import OptionError
 from deployrt.extras import require
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 
 SHUTDOWN_SECONDS = 20  # With the next, within the 30 that Kubernetes allows.
 CLOSE_SECONDS = 5
+KEY_VARIABLE = "DEPLOYRT_API_KEY"  # Not a flag, which every user of the machine could read.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,6 +68,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         f"({CPU_REPLICAS} on the CPU, 1 on a GPU). 1 answers a lone request soonest",
     )
     parser.add_argument("--access-log", action="store_true", help="log every request")
+    parser.add_argument(
+        "--cors",
+        action="append",
+        default=[],
+        metavar="ORIGIN",
+        help="let pages from there call the server: https://app.example.com, or '*'. Repeatable",
+    )
+    add_keyword_arguments(parser, "the lowest score to keep, unless a request gives its own")
+    parser.add_argument(
+        "--classes",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="keep only these classes, unless a request names its own: person,car",
+    )
     group = parser.add_argument_group("limits")
     group.add_argument(
         "--max-batch",
@@ -89,7 +107,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     require("uvicorn", "serve")
     from deployrt.serving.app import check_names, create_app
+
+    # isort: split
+    from deployrt.serving.access import Access
+    from deployrt.serving.keywords import shared_out
     from deployrt.serving.running import http_server, tune_memory
+    from deployrt.vision.loader import load_spec
 
     sources = _sources_by_name(args.model)
     check_names(sources)
@@ -108,16 +131,21 @@ def run(args: argparse.Namespace) -> int:
         args.max_body_mb << 20,
         max_inference_seconds=args.max_inference_seconds,
     )
-    # A port that is taken should be known before an engine takes minutes to build.
+    defaults = keywords_from(args) | ({"classes": args.classes} if args.classes else {})
+    key = os.environ.get(KEY_VARIABLE)
+    # Every mistake should be known before an engine takes minutes to build.
+    Access(key, args.cors)
     with _bound_socket(args.host, args.port) as listener, ExitStack() as loaded:
+        specs = {name: load_spec(source, option, **keywords) for name, source in sources.items()}
+        shared_out(defaults, specs)
         models = {
-            name: load_replicas(source, option, args.replicas, loaded, **keywords)
-            for name, source in sources.items()
+            name: load_replicas(spec, option, args.replicas, loaded) for name, spec in specs.items()
         }
-        server = http_server(create_app(models, bounds), args.max_shutdown_seconds, args.access_log)
+        app = create_app(models, bounds, defaults=defaults, api_key=key, cors_origins=args.cors)
+        server = http_server(app, args.max_shutdown_seconds, args.access_log)
         with _stopping_on_signals(server):
             listener.listen(server.config.backlog)
-            _announce(listener, models)
+            _announce(listener, models, has_key=key is not None)
             tune_memory()
             server.run([listener])
             _close_or_exit(loaded)
@@ -201,13 +229,15 @@ def _close_or_exit(models: ExitStack) -> None:
         timer.cancel()
 
 
-def _announce(listener: socket.socket, models: dict[str, Any]) -> None:
+def _announce(listener: socket.socket, models: dict[str, Any], has_key: bool) -> None:
     host, port = listener.getsockname()[:2]
-    if not ipaddress.ip_address(host).is_loopback:
-        logger.warning("The server has no authentication: all who can reach %s can use it.", host)
+    if has_key:
+        logger.info("Requests must send the key that is in %s", KEY_VARIABLE)
+    elif not ipaddress.ip_address(host).is_loopback:
+        logger.warning("All who can reach %s can use the server. Set %s.", host, KEY_VARIABLE)
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     for name, (model, *_) in models.items():
         logger.info(
             "%s runs on %s: POST /v1/models/%s/predict", name, model.report.chosen.backend, name
         )
-    logger.info("Serving at %s (the routes are described at /docs)", url)
+    logger.info("Serving at %s (a page to try it on; /docs describes the routes)", url)

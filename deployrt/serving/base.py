@@ -10,10 +10,10 @@ from fastapi import FastAPI, Request
 from deployrt.compat.inner.base64_images import image_in
 from deployrt.compat.inner.results import fd_result_to_json
 from deployrt.errors import InputError
-from deployrt.serving import payloads
+from deployrt.serving import openapi
 from deployrt.serving.limits import ServerLimits
 from deployrt.serving.payloads import FastDeployRequest, FastDeployResponse
-from deployrt.serving.served import Served
+from deployrt.serving.served import Answer, Served
 from deployrt.serving.service import Service
 
 Process = Callable[[Request, FastDeployRequest], Awaitable[Any]]
@@ -40,8 +40,8 @@ class Server(FastAPI):
                 path,
                 summary=f"Run {name} on FastDeploy's payload",
                 response_model=FastDeployResponse,
-                responses=payloads.REFUSALS,
-                openapi_extra=payloads.FASTDEPLOY_OPENAPI,
+                responses=openapi.REFUSALS,
+                openapi_extra=openapi.FASTDEPLOY_BODY,
             )(predict_base64)
         self._processors[path] = process
 
@@ -52,6 +52,13 @@ def batched(served: Served) -> Process:
         if misplaced := served.keywords.among(payload.data):
             raise InputError(f"Put {' and '.join(misplaced)} in parameters, not in data")
         given = served.keywords.among(payload.parameters)
-        return fd_result_to_json((await served.predict(request, image, given)).result)
+        asked = served.keywords.asked(request.scope["query_string"], given)
+        if asked.annotated:
+            raise InputError("FastDeploy's answer has no place for a picture. Post to /predict.")
+        return await served.answer(request, image, asked, _as_fastdeploy)
 
     return process
+
+
+def _as_fastdeploy(answer: Answer) -> Any:
+    return fd_result_to_json(answer.result)

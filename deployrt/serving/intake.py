@@ -11,6 +11,8 @@ import io
 import sys
 import threading
 import time
+import zlib
+from collections.abc import AsyncIterator
 
 from fastapi import HTTPException, Request
 
@@ -21,6 +23,7 @@ from deployrt.serving.waiting import Alarms
 PROGRESS_BYTES = 4096
 STALL_SECONDS = 1.0
 _RETRY_SECONDS = 0.05
+_INFLATED_BYTES = 1 << 20  # At a time, between which the loop serves others.
 
 
 class Upload:
@@ -113,20 +116,30 @@ class Intake:
 
     async def _receive(self, request: Request, upload: Upload) -> bytes:
         body = io.BytesIO()
+        is_packed = request.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+        inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if is_packed else None  # Either header.
         while True:
             message = await request.receive()
             if message["type"] == "http.disconnect":
                 raise HTTPException(400, "The upload ended early")
             # A chunked upload declares no size, so bytes are counted as they come.
-            chunk, since = message.get("body", b""), time.monotonic()
-            while not self._take(upload, len(chunk), time.monotonic() - since):
-                await asyncio.sleep(_RETRY_SECONDS)
-            whole = not message.get("more_body")
+            chunk, whole = message.get("body", b""), not message.get("more_body")
+            if inflater:
+                async for piece in _inflated(inflater, chunk, whole):
+                    await self._make_room(upload, len(piece))
+                    body.write(piece)
+                chunk = b""
+            await self._make_room(upload, len(chunk))
             if whole and not body.tell():
                 return bytes(chunk)
             body.write(chunk)
             if whole:
                 return body.getvalue()
+
+    async def _make_room(self, upload: Upload, size: int) -> None:
+        since = time.monotonic()
+        while not self._take(upload, size, time.monotonic() - since):
+            await asyncio.sleep(_RETRY_SECONDS)
 
     def _take(self, upload: Upload, size: int, waited: float) -> bool:
         """Find room for more bytes, at the cost of stalled uploads and then of younger ones.
@@ -175,6 +188,19 @@ class Intake:
             raise HTTPException(413, detail)
         if self._queued_bytes + size > self._max_held:
             raise _busy(f"The queue is full, with {self._queued_bytes:,} bytes of uploads")
+
+
+async def _inflated(inflater: zlib._Decompress, chunk: bytes, whole: bool) -> AsyncIterator[bytes]:
+    """In pieces, so that the limits hold for the inflated size."""
+    try:
+        while piece := inflater.decompress(chunk, _INFLATED_BYTES):
+            yield piece
+            chunk = inflater.unconsumed_tail
+            await asyncio.sleep(0)
+    except zlib.error as error:
+        raise HTTPException(400, f"The compressed body is damaged: {error}") from None
+    if inflater.unused_data or (whole and not inflater.eof):
+        raise HTTPException(400, "The compressed body is cut short, or goes on after its end")
 
 
 def _longest_stalled(uploads: list[Upload]) -> Upload | None:

@@ -10,6 +10,7 @@ from deployrt.cores import usable_cores
 from deployrt.option import Device, RuntimeOption
 
 if TYPE_CHECKING:
+    from deployrt.vision.composite_spec import Spec
     from deployrt.vision.model import Model
 
 # Two copies on half the cores each do more in all than one on all of them. A GPU gets one,
@@ -18,15 +19,13 @@ CPU_REPLICAS = 2
 
 
 def load_replicas(
-    source: str, option: RuntimeOption, asked: int | None, loaded: ExitStack, **keywords: Any
+    spec: Spec, option: RuntimeOption, asked: int | None, loaded: ExitStack
 ) -> list[Model[Any]]:
     """Load ``asked`` copies, or as many as suit the device. ``loaded`` closes them."""
     # Not at the top, since the command's help reads CPU_REPLICAS.
     from deployrt.chain import CANDIDATES
     from deployrt.vision.job_option import ENDLESS, option_for_job
-    from deployrt.vision.loader import load_spec, start_model
-
-    spec = load_spec(source, option, **keywords)
+    from deployrt.vision.loader import start_model
 
     def copies(count: int, option: RuntimeOption) -> list[Model[Any]]:
         return [loaded.enter_context(start_model(spec, option)) for _ in range(count)]

@@ -1,24 +1,25 @@
-"""The shapes of requests and answers."""
+"""Reading uploads, and writing their answers."""
 
 from __future__ import annotations
 
-import functools
+import base64
 import operator
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from fastapi import HTTPException, Request
+from fastapi import HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException
 
+from deployrt.compat.inner.base64_images import base64_to_bytes
 from deployrt.errors import InputError
-from deployrt.serving.keywords import MAX_REPORTED_PROBLEMS, openapi_parameters
-from deployrt.vision.model import Model
-from deployrt.vision.record import Record
+from deployrt.serving.keywords import MAX_REPORTED_PROBLEMS, by_name
+from deployrt.serving.served import Answer
 
-MAX_FORM_FIELDS = 8
+MAX_FORM_FIELDS = 100  # A list of check boxes sends one for each class.
 
 
 class FastDeployRequest(BaseModel):
@@ -32,34 +33,6 @@ class FastDeployResponse(BaseModel):
     result: Any = Field(description="For a detector, JSON in a string: boxes, scores, label_ids")
 
 
-class Detection(BaseModel):
-    class_name: str = Field(alias="class")
-    label_id: int
-    score: float
-    box: tuple[float, float, float, float] = Field(description="x1, y1, x2, y2 in pixels")
-
-
-class Prediction(BaseModel):
-    model: str
-    width: int
-    height: int
-    detections: list[Detection]
-
-
-class TaskPrediction(BaseModel):
-    """The other keys are those of the task's result."""
-
-    model_config = ConfigDict(extra="allow")
-
-    model: str
-    width: int
-    height: int
-
-
-# These only describe answers to OpenAPI. A task that has none is served all the same.
-_SCHEMAS: dict[str, type[BaseModel]] = {"detect": Prediction}
-
-
 class QuickJSON(JSONResponse):
     """Plain values, written many times sooner than by a schema or the standard library."""
 
@@ -71,9 +44,14 @@ class QuickJSON(JSONResponse):
         return super().render(content) if b"null" in text else text
 
 
-def prediction_record(name: str, record: Record) -> dict[str, Any]:
-    height, width = record.size
-    return {"model": name, "width": width, "height": height, **record.result.to_dict()}
+def prediction_response(answer: Answer) -> Response:
+    if answer.annotated in ("jpeg", "png"):
+        return Response(answer.picture, media_type=f"image/{answer.annotated}")
+    height, width = answer.size
+    record = {"model": answer.model, "width": width, "height": height, **answer.result.to_dict()}
+    if answer.annotated:
+        record["annotated"] = f"data:image/jpeg;base64,{base64.b64encode(answer.picture).decode()}"
+    return QuickJSON(record)
 
 
 def unprocessable(error: ValidationError) -> HTTPException:
@@ -85,68 +63,53 @@ def unprocessable(error: ValidationError) -> HTTPException:
     return HTTPException(422, problems)
 
 
-async def read_upload(request: Request, body: bytes) -> tuple[bytes, dict[str, Any]]:
-    """The image of a request, sent as the whole body or as a form's file, and the form's fields."""
-    values: dict[str, Any] = {}
-    image = body
+async def read_upload(request: Request, body: bytes) -> tuple[bytes, Mapping[str, Any]]:
+    """The image of a request, and the parameters that came in the same form or JSON."""
+    image, values = body, dict[str, Any]()
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-
-        async def receive() -> dict[str, Any]:
-            return {"type": "http.request", "body": body}
-
-        image = b""
-        replay = Request(request.scope, receive)
-        try:
-            async with replay.form(max_files=1, max_fields=MAX_FORM_FIELDS) as form:
-                for name, value in form.multi_items():
-                    if isinstance(value, UploadFile):
-                        image = await value.read()
-                    elif value:  # Browsers send the fields that were left blank.
-                        values[name] = value
-        except ValueError as error:
-            raise InputError(f"The form cannot be read: {error}") from error
+        image, values = await _read_form(request, body)
+    elif body.startswith(b"data:"):  # No image file starts with this, or with the next.
+        image = base64_to_bytes(body.decode("latin-1"))
+    elif body.startswith(b"{"):
+        image, values = _read_json(body)
     if not image:
-        raise InputError("There is no image. Send its bytes as the body, or as a form's file.")
+        raise InputError(
+            "There is no image. Send its bytes or its data: URL as the body, as a form's file, "
+            'or as {"image": ...} in JSON.'
+        )
     return image, values
 
 
-# The routes read their own bodies, to bound them, so FastAPI cannot describe those by itself.
-_FILE = {"type": "string", "format": "binary"}
-_FORM = {"type": "object", "properties": {"image": _FILE}, "required": ["image"]}
-_UPLOAD_OPENAPI = {
-    "requestBody": {
-        "required": True,
-        "content": {
-            "multipart/form-data": {"schema": _FORM},
-            "application/octet-stream": {"schema": _FILE},
-        },
-    },
-}
-FASTDEPLOY_OPENAPI = {
-    "requestBody": {
-        "required": True,
-        "content": {"application/json": {"schema": FastDeployRequest.model_json_schema()}},
-    }
-}
-REFUSALS: dict[int | str, dict[str, Any]] = {
-    400: {"description": "The image cannot be used"},
-    408: {"description": "The upload took too long"},
-    413: {"description": "The body is too large"},
-    422: {"description": "A parameter is unknown or out of range"},
-    429: {"description": "The queue is full"},
-    503: {"description": "The model has been closed, or its backend failed"},
-}
+async def _read_form(request: Request, body: bytes) -> tuple[bytes, dict[str, Any]]:
+    async def receive() -> dict[str, Any]:
+        return {"type": "http.request", "body": body}
+
+    images, fields = [], []
+    replay = Request(request.scope, receive)
+    try:
+        async with replay.form(
+            max_files=1, max_fields=MAX_FORM_FIELDS, max_part_size=len(body)
+        ) as form:
+            for name, value in form.multi_items():
+                if isinstance(value, UploadFile):
+                    images.append(await value.read())
+                elif value.startswith("data:"):
+                    images.append(base64_to_bytes(value))
+                elif value:  # Browsers send the fields that were left blank.
+                    fields.append((name, value))
+    except InputError:
+        raise
+    except (ValueError, MultiPartException) as error:
+        raise InputError(f"The form cannot be read: {error}") from error
+    if len(images := [image for image in images if image]) > 1:
+        raise InputError(f"The form holds {len(images)} images. Send one in each request.")
+    return b"".join(images), by_name(fields)
 
 
-def describe_upload(models: Iterable[Model[Any]]) -> dict[str, Any]:
-    """The arguments of a route on which any of ``models`` may answer an upload."""
-    keywords: dict[str, float] = {}
-    schemas: list[Any] = []
-    for model in models:
-        keywords |= model.keywords
-        schemas.append(_SCHEMAS.get(model.task, TaskPrediction))
-    return {
-        "response_model": functools.reduce(operator.or_, schemas),
-        "responses": REFUSALS,
-        "openapi_extra": {"parameters": openapi_parameters(keywords), **_UPLOAD_OPENAPI},
-    }
+def _read_json(body: bytes) -> tuple[bytes, dict[str, Any]]:
+    try:
+        values = msgspec.json.decode(body)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise InputError(f"The body is neither an image nor JSON: {error}") from None
+    values = {name: value for name, value in values.items() if value is not None}
+    return base64_to_bytes(values.pop("image", "")), values

@@ -7,13 +7,10 @@ import gc
 
 import numpy as np
 import uvicorn
-from fastapi import Request
-from fastapi.exception_handlers import http_exception_handler
-from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from deployrt.serving.app import Endpoint, ModelServer
+from deployrt.serving.app import ModelServer
 from deployrt.serving.quick import quick_protocol
 
 _YOUNG_OBJECTS = 20_000  # A long answer alone makes more than Python's usual limit.
@@ -30,22 +27,17 @@ def tune_memory() -> None:
 
 
 def http_server(app: ASGIApp, shutdown_seconds: int, access_log: bool) -> uvicorn.Server:
-    """Requests that are unfinished ``shutdown_seconds`` after ``should_exit`` get a 503.
-
-    Uploads go straight to their endpoints, unless the application has middleware to apply.
-    """
-    direct = app.upload_routes() if isinstance(app, ModelServer) and not app.user_middleware else {}
+    """Requests that are unfinished ``shutdown_seconds`` after ``should_exit`` get a 503."""
+    quick = app.with_direct_uploads() if isinstance(app, ModelServer) else app
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            if scope.get("method") == "POST" and (endpoint := direct.get(scope["path"])):
-                await _call(endpoint, Request(scope, receive), send)
-            else:
-                await app(scope, receive, send)
+            await quick(scope, receive, send)
         except asyncio.CancelledError:  # uvicorn would log a traceback and answer 500.
             if scope["type"] != "http":
                 raise
-            await JSONResponse({"detail": "The server is shutting down"}, 503)(scope, receive, send)
+            refusal = dict.fromkeys(("detail", "error"), "The server is shutting down")  # KServe's.
+            await JSONResponse(refusal, 503)(scope, receive, send)
 
     config = uvicorn.Config(
         answer,
@@ -57,11 +49,3 @@ def http_server(app: ASGIApp, shutdown_seconds: int, access_log: bool) -> uvicor
         timeout_graceful_shutdown=shutdown_seconds,
     )
     return uvicorn.Server(config)
-
-
-async def _call(endpoint: Endpoint, request: Request, send: Send) -> None:
-    try:
-        response = await endpoint(request)
-    except HTTPException as error:
-        response = await http_exception_handler(request, error)
-    await response(request.scope, request.receive, send)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from fastapi import HTTPException, Request
@@ -16,7 +16,7 @@ from deployrt.serving.intake import Intake
 from deployrt.serving.limits import ServerLimits
 from deployrt.serving.metrics import Metrics
 from deployrt.serving.payloads import unprocessable
-from deployrt.serving.served import Served
+from deployrt.serving.served import Served, Shared
 from deployrt.vision.budget import PixelBudget
 from deployrt.vision.model import Model
 from deployrt.vision.workers import Workers, decoding_threads
@@ -26,15 +26,16 @@ T = TypeVar("T")
 
 class Service:
     def __init__(self, limits: ServerLimits) -> None:
-        self._limits = limits
         self._intake = Intake(limits)
-        self._budget = PixelBudget(limits.max_decoded_pixels)
-        self._decoders = Workers(decoding_threads(), "deployrt-decode")
+        pools = (Workers(decoding_threads(), f"deployrt-{work}") for work in ("decode", "write"))
+        self._shared = Shared(limits, PixelBudget(limits.max_decoded_pixels), *pools)
         self.metrics = Metrics(lambda: self._intake.admitted)
 
-    def add(self, name: str, replicas: Sequence[Model[Any]]) -> Served:
+    def add(
+        self, name: str, replicas: Sequence[Model[Any]], defaults: Mapping[str, Any] | None = None
+    ) -> Served:
         on_batch = self.metrics.batch_size.labels(name).observe
-        return Served(name, replicas, self._limits, self._budget, self._decoders, on_batch)
+        return Served(name, replicas, defaults or {}, self._shared, on_batch)
 
     async def handle(
         self, name: str, request: Request, respond: Callable[[Request, bytes], Awaitable[T]]

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from fastapi import HTTPException, Request
 
 from deployrt.serving.connections import ON_DISCONNECT
+from deployrt.vision.workers import Workers
 
 MOMENT_SECONDS = 0.1
 WATCH_SECONDS = 0.5
@@ -95,6 +96,21 @@ async def while_connected(request: Request, work: Future[T], watch: Callback = l
         raise
     finally:
         alarms.clear(wake)
+
+
+async def on_thread(request: Request, workers: Workers, function: Callable[[], T]) -> T:
+    """What ``function`` gives, unless the client leaves before one of ``workers`` is free."""
+
+    def call(work: Future[T]) -> None:
+        if work.set_running_or_notify_cancel():
+            try:
+                work.set_result(function())
+            except BaseException as error:
+                work.set_exception(error)
+
+    work: Future[T] = Future()
+    workers.put(call, work)
+    return await while_connected(request, work)
 
 
 def _wake(woken: asyncio.Future[None]) -> None:

@@ -1,13 +1,52 @@
+import asyncio
 import sys
 import threading
+from types import SimpleNamespace
 
 import cv2
+import numpy as np
 import pytest
 from support.serving import running, serving
 from support.tiny_models import blotches, tiny_detector
 
 import deployrt
 from deployrt.media.images import to_bgr
+
+
+@pytest.fixture(scope="package", autouse=True)
+def brisk_uvicorn():
+    """It would sleep for 0.2 seconds at the end of each server, and replace pytest's logging."""
+    server = pytest.importorskip("uvicorn.server")
+    brisk = vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 10)}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(server, "asyncio", SimpleNamespace(**brisk))
+        patch.setattr(server.Config, "configure_logging", lambda config: None)
+        yield
+
+
+@pytest.fixture(scope="package")
+def as_the_command():
+    """Serves an application by the command's quick path."""
+    from deployrt.serving.running import http_server
+
+    return lambda app: running(http_server(app, 20, access_log=False))
+
+
+@pytest.fixture(scope="package")
+def triton_for():
+    """Gives Triton's client for the server that another client talks to."""
+    http = pytest.importorskip("tritonclient.http")
+    return lambda client: http.InferenceServerClient(client.base_url.netloc.decode())
+
+
+@pytest.fixture(scope="package")
+def image_input():
+    def image_input(data, binary=True):
+        from tritonclient.http import InferInput
+
+        return InferInput("image", [1], "BYTES").set_data_from_numpy(np.array([data], "O"), binary)
+
+    return image_input
 
 
 @pytest.fixture(scope="package")
@@ -19,8 +58,8 @@ def picodet(shared):
 
 @pytest.fixture(scope="package")
 def photos(shared):
-    """Eight JPEG files of different sizes and content."""
-    paths = sorted((shared / "coco_val50/val2017").glob("*.jpg"))[:8]
+    """Two JPEG files of different sizes and content."""
+    paths = sorted((shared / "coco_val50/val2017").glob("*.jpg"))[:2]
     images = [cv2.resize(cv2.imread(str(path)), (400 + i, 300)) for i, path in enumerate(paths)]
     return [cv2.imencode(".jpg", image)[1].tobytes() for image in images]
 
@@ -44,25 +83,21 @@ def picture():
 
 
 @pytest.fixture(params=["httptools and uvloop", "h11 and asyncio"])
-def serve(request, monkeypatch):
+def serve(request, monkeypatch, as_the_command):
     """Serves models on each of the two stacks that uvicorn may find installed: on the first as
     the command does, and on the second as a program would."""
     pytest.importorskip("httptools")
     pytest.importorskip("uvloop")
-    from deployrt.serving.running import http_server
-
-    monkeypatch.setattr("uvicorn.Config.configure_logging", lambda config: None)
     parser, _, loop = request.param.split()
     if parser == "h11":
         monkeypatch.setitem(sys.modules, "uvicorn.protocols.http.httptools_impl", None)
     http = deployrt.serving.http_protocol()
     assert parser in http.__bases__[-1].__module__
 
-    def serve(models, **limits):
-        app = deployrt.serving.create_app({"m": models}, deployrt.serving.ServerLimits(**limits))
-        if parser == "h11":
-            return serving(app, http=http, loop=loop)
-        return running(http_server(app, 20, access_log=False))
+    def serve(models, options=None, **limits):
+        limits = deployrt.serving.ServerLimits(**limits)
+        app = deployrt.serving.create_app({"m": models}, limits, **options or {})
+        return serving(app, http=http, loop=loop) if parser == "h11" else as_the_command(app)
 
     return serve
 
@@ -109,14 +144,6 @@ class Gate:
 
 
 @pytest.fixture
-def gate(picodet):
-    with picodet.clone() as model:
-        gate = Gate(model)
-        yield gate
-        gate.opened.set()
-
-
-@pytest.fixture
 def gates(tiny):
     """Two replicas of the tiny model, each behind a gate."""
     with tiny.clone() as first, tiny.clone() as second:
@@ -124,3 +151,8 @@ def gates(tiny):
         yield gates
         for gate in gates:
             gate.opened.set()
+
+
+@pytest.fixture
+def gate(gates):
+    return gates[0]

@@ -1,17 +1,27 @@
 """Batching and limits. A gate holds the model, so nothing here depends on speed."""
 
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import cv2
 import numpy as np
 import pytest
 from support.serving import serving, wait_for_queue, wait_until
+from support.tiny_models import blotches
 
 import deployrt
+from deployrt.media.images import to_bgr
 from deployrt.serving import ServerLimits
 
 pytest.importorskip("fastapi")
+
+
+@pytest.fixture(scope="module")
+def photos():
+    """Eight JPEG files of different sizes and content."""
+    return [cv2.imencode(".jpg", blotches(300, 400 + i, seed=i))[1].tobytes() for i in range(8)]
 
 
 @contextmanager
@@ -32,14 +42,14 @@ def server(gate, **limits):
 def assert_answer(response, expected):
     assert response.status_code == 200, response.text
     found = response.json()["detections"]
-    assert [one["label_id"] for one in found] == expected.label_ids
+    assert [one["label_id"] for one in found] == expected.label_ids != []
     np.testing.assert_allclose([one["score"] for one in found], expected.scores, atol=1e-4)
     np.testing.assert_allclose([one["box"] for one in found], expected.boxes, atol=0.05)
 
 
-def test_64_clients_are_batched_and_each_gets_its_own_answer(gate, picodet, photos, decoded):
-    cases = [(photo, conf) for photo in photos for conf in (0.2, 0.45)]
-    expected = {case: picodet.predict(*case) for case in cases}
+def test_64_clients_are_batched_and_each_gets_its_own_answer(gate, tiny, photos, decoded):
+    cases = [(photo, conf) for photo in photos for conf in (0.2, 0.3)]
+    expected = {case: tiny.predict(*case) for case in cases}
     with server(gate, max_batch=8) as (_, send):
         sent = [(case, send(case[0], conf_threshold=case[1])) for case in cases * 4]
         wait_until(lambda: len(decoded) == 64)
@@ -50,23 +60,22 @@ def test_64_clients_are_batched_and_each_gets_its_own_answer(gate, picodet, phot
     assert (sum(sizes), max(sizes)) == (64, 8)
 
 
-def test_replicas_run_at_the_same_time(gate, picodet, photos):
-    with picodet.clone() as model, ThreadPoolExecutor(2) as pool:
-        gates = gate, type(gate)(model)
-        with serving(deployrt.serving.create_app({"m": [one.model for one in gates]})) as client:
-            try:
-                sent = []
-                for count, photo in enumerate(photos[:2], 1):
-                    sent.append(pool.submit(client.post, "/predict", content=photo))
-                    wait_until(lambda count=count: sum(bool(one.batches) for one in gates) == count)
-            finally:
-                for one in gates:
-                    one.opened.set()
-            for response, photo in zip(sent, photos, strict=False):
-                assert_answer(response.result(), picodet.predict(photo))
+def test_replicas_run_at_the_same_time(gates, tiny, photos):
+    app = deployrt.serving.create_app({"m": [one.model for one in gates]})
+    with ThreadPoolExecutor(2) as pool, serving(app) as client:
+        try:
+            sent = []
+            for count, photo in enumerate(photos[:2], 1):
+                sent.append(pool.submit(client.post, "/predict", content=photo))
+                wait_until(lambda count=count: sum(bool(one.batches) for one in gates) == count)
+        finally:
+            for one in gates:
+                one.opened.set()
+        for response, photo in zip(sent, photos, strict=False):
+            assert_answer(response.result(), tiny.predict(photo))
 
 
-def test_image_that_the_model_refuses_fails_alone(gate, picodet, photos, decoded):
+def test_image_that_the_model_refuses_fails_alone(gate, tiny, photos, decoded):
     gate.refused_width = 402
     with server(gate) as (_, send):
         first = send(photos[0])
@@ -76,7 +85,7 @@ def test_image_that_the_model_refuses_fails_alone(gate, picodet, photos, decoded
         gate.opened.set()
         assert sent[2].result().status_code == 400
         for index in (0, 1, 3, 4):
-            assert_answer(sent[index].result(), picodet.predict(photos[index]))
+            assert_answer(sent[index].result(), tiny.predict(photos[index]))
     assert gate.batches[1][0] > 1
 
 
@@ -147,6 +156,28 @@ def test_damaged_images_give_their_budget_back(gate, photos):
     with server(gate, max_decoded_pixels=400 * 300) as (_, send):
         assert [send(photos[0][:2000]).result().status_code for _ in range(2)] == [400, 400]
         assert send(photos[0]).result().status_code == 200
+
+
+def test_a_lone_request_is_decoded_and_run_on_one_thread(gate, photos, monkeypatch):
+    threads = []
+
+    def noting(data):
+        threads.append(threading.get_ident())
+        return to_bgr(data)
+
+    monkeypatch.setattr("deployrt.serving.served.to_bgr", noting)
+    gate.fault = lambda images: threads.append(threading.get_ident())
+    gate.opened.set()
+    with server(gate) as (_, send):
+        assert send(photos[0]).result().status_code == 200
+    assert threads == [threads[0]] * 2
+
+
+def test_drawing_gives_its_budget_back(gate, photos):
+    gate.opened.set()
+    with server(gate, max_decoded_pixels=400 * 300) as (_, send):
+        sent = [send(photos[0], annotated="jpeg") for _ in range(4)]
+        assert {one.result().headers["Content-Type"] for one in sent} == {"image/jpeg"}
 
 
 def test_limits_must_be_positive():

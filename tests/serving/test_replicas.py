@@ -13,7 +13,7 @@ from deployrt.vision import loader
 def threads_of_replicas(path, option, asked=None):
     option.set_cpu_thread_num(4)
     with ExitStack() as loaded:
-        models = load_replicas(path, option, asked, loaded)
+        models = load_replicas(loader.load_spec(path, option), option, asked, loaded)
         assert all(model.initialized for model in models)
     assert option.cpu_thread_num == 4
     assert not any(model.initialized for model in models)

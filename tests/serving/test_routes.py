@@ -1,7 +1,9 @@
+import base64
 import json
 import select
 import socket
 
+import cv2
 import numpy as np
 import pytest
 from support.serving import payload, serving
@@ -10,6 +12,7 @@ import deployrt
 from deployrt.vision.utils import json_to_detection
 
 pytest.importorskip("fastapi")
+TENSOR = {"name": "image", "datatype": "BYTES", "shape": [1]}
 
 
 @pytest.fixture(scope="module")
@@ -20,8 +23,8 @@ def strict(picodet):
 
 
 @pytest.fixture(scope="module")
-def client(picodet, strict):
-    with serving(deployrt.serving.create_app({"pico": picodet, "strict": strict})) as client:
+def client(picodet, strict, as_the_command):
+    with as_the_command(deployrt.serving.create_app({"pico": picodet, "strict": strict})) as client:
         yield client
 
 
@@ -31,7 +34,7 @@ def scores(response):
 
 
 def test_upload_gives_the_models_own_answer(client, picodet, photos):
-    from deployrt.serving.payloads import Prediction
+    from deployrt.serving.tasks import Prediction
 
     expected = picodet.predict(photos[1])
     answer = client.post("/predict", files={"image": photos[1]}).json()
@@ -55,6 +58,32 @@ def test_thresholds_hold_for_one_request(client, picodet, photos):
     assert len(picodet.predict(photo, 0.3)) < len(expected) < len(picodet.predict(photo))
 
 
+def test_classes_as_people_write_them(client, picodet, photos):
+    found = picodet.predict(photos[1])
+    names = list(dict.fromkeys(found.class_names))[:2]
+    expected = found.filter(classes=names).scores
+    assert 0 < len(expected) < len(found)
+    for sent in (
+        {"content": photos[1], "params": {"classes": ", ".join(names).title()}},
+        {"content": photos[1], "params": {"classes": list(map(picodet.labels.index, names))}},
+        {"files": {"image": photos[1]}, "data": {"classes": names}},
+        {"json": {"image": base64.b64encode(photos[1]).decode(), "classes": names}},
+    ):
+        assert scores(client.post("/predict", **sent)) == expected
+    assert "Did you mean 'person'" in client.post("/predict?classes=persn", content=b"x").text
+    for classes in ("person," * 9999, [[0]], True):
+        refused = client.post("/predict", json={"image": "abcd", "classes": classes})
+        assert refused.status_code == 422
+
+
+def test_large_data_url_in_a_form(client, photos):
+    image = cv2.resize(cv2.imdecode(np.frombuffer(photos[1], np.uint8), 1), (640, 480))
+    text = base64.b64encode(cv2.imencode(".bmp", image)[1]).decode()
+    assert len(text) > 1 << 20  # Starlette's usual limit for a field.
+    field = {"image": (None, f"data:image/bmp;base64,{text}")}
+    assert client.post("/predict", files=field).json()["width"] == 640
+
+
 def test_each_model_answers_under_its_name(client, picodet, strict, photos):
     expected = strict.predict(photos[1])
     assert expected != picodet.predict(photos[1])
@@ -66,7 +95,11 @@ def test_each_model_answers_under_its_name(client, picodet, strict, photos):
 
 
 @pytest.mark.parametrize(
-    "params", ["conf_threshold=2", "conf_threshold=nan", "nms_iou_threshold=x", "conf=0.5"]
+    "params",
+    [
+        *("conf_threshold=2", "conf_threshold=nan", "nms_iou_threshold=x", "conf=0.5"),
+        *("classes=persn", "classes=80", "agnostic_nms=2", "annotated=gif"),
+    ],
 )
 def test_bad_parameter_is_a_422_that_names_it(client, photos, params):
     response = client.post(f"/predict?{params}", content=photos[0])
@@ -106,6 +139,12 @@ def test_bad_uploads_are_400(client, photos):
         {"content": b"not a form", "headers": form},
         {"content": b"x", "headers": {"Content-Type": "multipart/form-data"}},
         {"files": [("image", photos[0]), ("image", photos[1])]},
+        {"files": {"image": photos[0]}, "data": {"other": "data:;base64,abcd"}},
+        {"content": b"data:image/svg+xml,<svg/>"},
+        {"content": b"data:image/png;base64,"},
+        {"content": b'{"image": 3}'},
+        {"content": b'{"image": "\xff"}'},
+        {"content": b'{"image":' + b"[" * 100_000},
     ):
         assert client.post("/predict", **request).status_code == 400, request
     assert client.post("/predict", content=photos[0]).status_code == 200
@@ -120,6 +159,8 @@ def test_opens_no_path_and_fetches_no_url(client, photos, tmp_path):
                 client.post("/predict", content=name),
                 client.post("/predict", files={"image": (None, name)}),
                 client.post("/predict", files={"image": (name, b"")}),
+                client.post("/predict", json={"image": name}),
+                client.post("/v2/models/pico/infer", json={"inputs": [TENSOR | {"data": [name]}]}),
                 client.post("/fd/pico", json={"data": {"image": name}}),
                 client.post("/fd/pico", json=payload(name.encode())),
             ):
@@ -133,6 +174,9 @@ def test_openapi_describes_the_routes(client):
     assert [one["name"] for one in upload["parameters"]][1:] == [
         "conf_threshold",
         "nms_iou_threshold",
+        "agnostic_nms",
+        "classes",
+        "annotated",
     ]
     assert "multipart/form-data" in upload["requestBody"]["content"]
     assert {"200", "400", "413", "429"} <= set(upload["responses"])
@@ -149,7 +193,7 @@ def test_metrics_and_health_follow_the_model(picodet, photos):
             client.post("/predict", content=body)
         model.close()
         assert client.post("/predict", content=photos[0]).status_code == 503
-        assert client.get("/health").status_code == 503
+        assert client.get("/health").status_code == client.head("/health").status_code == 503
         families = text_string_to_metric_families(client.get("/metrics").text)
     samples = [sample for family in families for sample in family.samples]
     values = {(sample.name, sample.labels.get("status")): sample.value for sample in samples}

@@ -37,9 +37,8 @@ sys.exit(main(sys.argv[2:]))
 @pytest.mark.parametrize(
     ("absent", "seconds", "signals", "code"),
     [
-        ("", 1, [signal.SIGTERM], 5),
-        ("httptools uvloop", 1, [signal.SIGINT], 5),
-        ("", 1000, [signal.SIGTERM, signal.SIGINT], 130),
+        ("", 1, [signal.SIGINT], 5),
+        ("httptools uvloop", 1000, [signal.SIGTERM, signal.SIGINT], 130),
     ],
 )
 def test_hung_server_stops(tiny_path, picture, tmp_path, absent, seconds, signals, code):

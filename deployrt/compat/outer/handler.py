@@ -7,6 +7,7 @@ from typing import Any
 
 from deployrt.compat.inner.base64_images import image_in
 from deployrt.compat.inner.results import fd_result_to_json
+from deployrt.jobs.selection import class_ids
 from deployrt.media.images import to_bgr
 from deployrt.vision.model import Model
 
@@ -25,10 +26,13 @@ class VisionModelHandler(BaseModelHandler):
 
     @classmethod
     def process(cls, predictor: Any, data: Any, parameters: dict[str, Any] | None) -> Any:
-        takes = predictor.keywords if isinstance(predictor, Model) else {}
-        given = {
-            name: value
-            for name, value in (parameters or {}).items()
-            if name in takes and value is not None
-        }
-        return fd_result_to_json(predictor.predict(to_bgr(image_in(data)), **given))
+        image, parameters = to_bgr(image_in(data)), parameters or {}
+        if not isinstance(predictor, Model):
+            return fd_result_to_json(predictor.predict(image))
+        takes = (*predictor.keywords, "agnostic_nms")
+        given = {name: parameters[name] for name in takes if parameters.get(name) is not None}
+        result = predictor.predict(image, **given)
+        if (classes := parameters.get("classes")) not in (None, "", [], ()):
+            words = classes if isinstance(classes, list | tuple) else [classes]
+            result = result.filter(classes=class_ids(words, predictor.labels))
+        return fd_result_to_json(result)

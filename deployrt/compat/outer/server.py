@@ -6,7 +6,6 @@ import deployrt.serving.extra  # noqa: F401
 
 # isort: split
 
-from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
@@ -15,10 +14,10 @@ from fastapi import HTTPException, Request
 from deployrt.compat.outer.handler import BaseModelHandler, VisionModelHandler
 from deployrt.errors import DeployRTError, InputError, OptionError
 from deployrt.serving.base import Process, Server, batched
-from deployrt.serving.keywords import Keywords
+from deployrt.serving.keywords import Keywords, in_query
 from deployrt.serving.limits import ServerLimits
 from deployrt.serving.payloads import FastDeployRequest
-from deployrt.serving.waiting import while_connected
+from deployrt.serving.waiting import on_thread
 from deployrt.vision.model import Model
 from deployrt.vision.workers import Workers
 
@@ -51,27 +50,19 @@ class SimpleServer(Server):
     def _one_by_one(
         self, handler: type[BaseModelHandler], predictor: Any, keywords: Keywords
     ) -> Process:
-        def handle(data: Any, parameters: dict[str, Any] | None, work: Future[Any]) -> None:
-            if not work.set_running_or_notify_cancel():
-                return
+        def handle(data: Any, parameters: dict[str, Any] | None) -> Any:
             try:
-                work.set_result(handler.process(predictor, data, parameters))
-            except BaseException as error:
-                work.set_exception(_as_answer(error))
+                return handler.process(predictor, data, parameters)
+            except (DeployRTError, HTTPException):
+                raise
+            except Exception as error:  # FastDeploy's clients expect a 400 from a failed handler.
+                raise InputError(f"The handler failed: {error}") from error
 
         async def process(request: Request, payload: FastDeployRequest) -> Any:
             parameters = payload.parameters
-            if in_query := keywords.check(keywords.among(request.query_params)):
-                parameters = {**in_query, **(parameters or {})}
-            work: Future[Any] = Future()
-            self._handler_thread.put(partial(handle, payload.data, parameters), work)
-            return await while_connected(request, work)
+            if given := keywords.check(keywords.among(in_query(request.scope["query_string"]))):
+                parameters = {**given, **(parameters or {})}
+            work = partial(handle, payload.data, parameters)
+            return await on_thread(request, self._handler_thread, work)
 
         return process
-
-
-def _as_answer(error: BaseException) -> BaseException:
-    """FastDeploy's clients expect a 400 from a failed handler."""
-    if isinstance(error, DeployRTError | HTTPException) or not isinstance(error, Exception):
-        return error
-    return InputError(f"The handler failed: {error}")

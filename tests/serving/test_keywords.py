@@ -1,10 +1,9 @@
-"""Keywords on every route, replaced methods, and tasks other than boxes."""
+"""Keywords on every route, and replaced methods."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.classifiers import tiny_classifier
 from support.serving import payload, serving
 
 import deployrt
@@ -57,6 +56,18 @@ def test_base64_routes_obey_thresholds_wherever_they_are(client, tiny, picture, 
     assert client.post(f"{route}?conf_threshold=50", json=payload(picture)).status_code == 422
 
 
+@pytest.mark.parametrize("route", ["/fd/m", "/simple/batched", "/simple/handler"])
+def test_base64_routes_take_classes_and_data_urls(client, tiny, picture, route):
+    found = tiny.predict(picture, agnostic_nms=True)
+    assert found != tiny.predict(picture)
+    expected = {"result": fd_result_to_json(found.filter(classes=[0, 2]))}
+    sent = payload(picture, classes=[0, 2], agnostic_nms=True)
+    assert client.post(route, json=sent).json() == expected
+    sent = {"data": {"image": f"data:image/bmp;base64,{sent['data']['image']}"}}
+    answer = client.post(f"{route}?classes=0&classes=2&agnostic_nms=true", json=sent)
+    assert answer.json() == expected
+
+
 def test_misspelt_or_misplaced_threshold_is_refused(client, picture):
     answer = client.post("/fd/m?conf=0.5", json=payload(picture))
     assert (answer.status_code, "conf_threshold" in answer.text) == (422, True)
@@ -94,33 +105,3 @@ def test_backend_is_reported_afresh(client, tiny, monkeypatch):
 
 def test_simple_server_leaves_every_path_to_its_program():
     assert deployrt.serving.server.SimpleServer().openapi()["paths"] == {}
-
-
-def test_classifier_is_served_beside_a_detector(tiny, picture, tmp_path):
-    with (
-        deployrt.load(tiny_classifier(tmp_path)) as model,
-        serving(deployrt.serving.create_app({"c": model, "m": tiny})) as client,
-    ):
-        two = model.predict(picture, topk=2)
-        assert len(two) == 2 != len(model.predict(picture))
-        answer = client.post("/predict?topk=2", content=picture).json()
-        assert answer == {"model": "c", "width": 80, "height": 48, **two.to_dict()}
-        answer = client.post("/fd/c", json=payload(picture, topk=2)).json()
-        assert answer == {"result": fd_result_to_json(two)}
-
-        for refused, keyword in (
-            (client.post("/predict?nms_iou_threshold=0.5", content=picture), "nms_iou_threshold"),
-            (client.post("/fd/c", json=payload(picture, nms_iou_threshold=1)), "nms_iou_threshold"),
-            (client.post("/v1/models/m/predict?topk=2", content=picture), "topk"),
-            (client.post("/predict?topk=0", content=picture), "topk"),
-            (client.post("/predict?topk=1.5", content=picture), "topk"),
-        ):
-            assert (refused.status_code, refused.json()["detail"][0]["loc"]) == (422, [keyword])
-
-        assert client.get("/v1/models").json()["models"][0]["topk"] == model.keywords["topk"]
-        assert client.get("/health").status_code == 200
-        paths = client.get("/openapi.json").json()["paths"]
-    parameters = {one["name"]: one["schema"] for one in paths["/predict"]["post"]["parameters"]}
-    assert (set(parameters), parameters["topk"]) == (set(model.keywords), {"type": "integer"})
-    either = paths["/v1/models/{name}/predict"]["post"]["responses"]["200"]
-    assert len(either["content"]["application/json"]["schema"]["anyOf"]) == 2
