@@ -6,6 +6,7 @@ import tarfile
 
 import numpy as np
 import pytest
+from support.one_paddle import reusing_paddle_processes
 from support.parity import assert_parity, expected_rows
 
 import deployrt
@@ -27,12 +28,25 @@ MODELS = {
     "ppyoloe_plus_s.swish_beta": "PPYOLOE",
     "ppyoloe_crn_l_300e_coco.third_party": "PPYOLOE",
 }
+JUDGED_ON_EVERY_BACKEND = (
+    "ppyoloe_small",
+    "ppyoloe_small.paddle3",
+    "ppyolo_dcn_small",
+    "picodet_s_trained",
+    "picodet_s_trained_onnx",
+)
 CASES = [
     (name, backend)
     for name in MODELS
     for backend in BACKENDS
     if not (name.endswith("_onnx") and backend == "paddle")
 ]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_paddle():
+    with reusing_paddle_processes():
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -65,10 +79,14 @@ def test_detections_are_paddles(shared, folder_of, name, backend):
     folder, base = folder_of(name), folder_of(name.partition(".")[0].removesuffix("_onnx"))
     weights = base / "model.pdiparams" if "." in name else None
     option = CANDIDATES[backend].pin(deployrt.RuntimeOption())
+    # Paddle's stored results judge these. That no reference objects is seen on the other models.
+    option.compare_backends = backend == "openvino" or name in JUDGED_ON_EVERY_BACKEND
     reference = base / "expected.npz"
     with np.load(reference) as expected:
         stems = sorted({key.partition("/")[0] for key in expected} - {"batch2"})
-    if "." in name or name.endswith("_coco"):  # Their small relatives get all the images.
+    if "_coco" in name:  # The full sizes get the batch. Their small relatives get all the images.
+        stems = []
+    elif "." in name:
         stems = stems[2:3]
     pair = sorted((shared / "images").glob("0000*.jpg"))[:2]
 
