@@ -18,6 +18,7 @@ from deployrt import __version__
 from deployrt.cli.advice import advising_flags, in_flags
 from deployrt.cli.common import ExitCode, exit_code_for, settle_bare_flags
 from deployrt.cli.console import console
+from deployrt.cli.pixel_flag import pixel_limit_from
 from deployrt.cli.signals import Stopped
 from deployrt.cores import limit_library_pools
 from deployrt.errors import DeployRTError
@@ -85,7 +86,8 @@ def _run(words: list[str]) -> int:
         args = parse(words[1:])
     except SystemExit as stop:
         return ExitCode.USAGE if stop.code else ExitCode.OK
-    return command.run(args)
+    with pixel_limit_from(args):
+        return command.run(args)
 
 
 def _command(name: str) -> ModuleType:

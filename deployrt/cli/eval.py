@@ -21,6 +21,7 @@ from deployrt.cli.common import (
 )
 from deployrt.cli.console import print_json, print_table, progress_bars
 from deployrt.cli.models import add_model_arguments, keywords_from, spec_from
+from deployrt.cli.pixel_flag import add_pixel_argument
 from deployrt.errors import OptionError
 from deployrt.log import logger
 
@@ -53,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--curves", type=Path, metavar="PICTURE", help="draw precision and recall, as .png or .jpg"
     )
+    add_pixel_argument(parser)
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
     add_job_arguments(add_runtime_arguments(parser))
 

@@ -30,6 +30,7 @@ from deployrt.cli.console import progress_bars, say
 from deployrt.cli.frame_flags import add_frame_arguments
 from deployrt.cli.models import add_model_arguments, keywords_from, spec_from
 from deployrt.cli.on_ray import check_ray_arguments, records_from_ray
+from deployrt.cli.pixel_flag import add_pixel_argument
 from deployrt.cli.result_flags import (
     add_class_conf_argument,
     add_result_arguments,
@@ -68,6 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_class_conf_argument(parser)
 
+    add_pixel_argument(parser)
     add_frame_arguments(parser)
 
     output = parser.add_argument_group("what is written")

@@ -7,9 +7,8 @@ import numpy as np
 
 from deployrt.errors import InputError
 from deployrt.log import warn_once
-
-MAX_PIXELS = 175_000_000  # Just under the size at which Pillow refuses a file.
-MAX_SIDE = 1_000_000
+from deployrt.media.pixel_limit import MAX_PIXELS as MAX_PIXELS
+from deployrt.media.pixel_limit import check_limits
 
 
 def from_array(array: np.ndarray, name: str) -> np.ndarray:
@@ -42,11 +41,7 @@ def _shape_advice(shape: tuple[int, ...]) -> str:
 def check_size(height: int, width: int, name: str) -> None:
     if height < 1 or width < 1:
         raise InputError(f"{name} is empty: it is {width} x {height} pixels.")
-    if height * width > MAX_PIXELS or height > MAX_SIDE or width > MAX_SIDE:
-        raise InputError(
-            f"{name} is too large: {width} x {height} pixels, where the limits are {MAX_PIXELS:,} "
-            f"in all and {MAX_SIDE:,} a side. Scale it down or cut it up."
-        )
+    check_limits(height, width, name)
 
 
 def _to_uint8(array: np.ndarray, name: str) -> np.ndarray:

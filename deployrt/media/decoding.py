@@ -10,11 +10,12 @@ from typing import IO, TYPE_CHECKING, Any
 import cv2
 import numpy as np
 
-from deployrt.errors import InputError
+from deployrt.errors import InputError, OptionError
 from deployrt.log import logger
 from deployrt.media.arrays import check_size, from_array
 from deployrt.media.jpeg import decode_jpeg, warn_of_grey_end
 from deployrt.media.memory import OutOfMemory, decoding, is_out_of_memory
+from deployrt.media.pixel_limit import in_place_of_pillows
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -38,7 +39,7 @@ _TURNS = {
 
 def decode(file: IO[bytes], name: str) -> np.ndarray:
     """The first picture in a file, with a warning if there are more."""
-    with open_picture(file, name) as picture:
+    with in_place_of_pillows(name), open_picture(file, name) as picture:
         has_more = _has_more_pages(picture)
         pixels = from_pillow(picture, name)
     if has_more:
@@ -59,8 +60,8 @@ def open_picture(file: IO[bytes], name: str) -> Image.Image:
             f"{name} is not an image, or its header is damaged. "
             "JPEG, PNG, WebP, BMP, TIFF, GIF, PNM and JPEG 2000 can be read."
         ) from None
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{name} is too large. Scale it down or cut it up. {error}") from None
+    except (InputError, OptionError):
+        raise
     except Exception as error:
         raise _undecodable(name, error) from error
 
@@ -73,7 +74,8 @@ def from_pillow(picture: Image.Image, name: str) -> np.ndarray:
         pixels = None
         if picture.format in _JPEG_FORMATS and picture.mode != "CMYK" and _is_unread(picture):
             pixels = decode_jpeg(_file_content(picture), name)
-        return _upright(_by_pillow(picture, name) if pixels is None else pixels, picture)
+        with in_place_of_pillows(name):
+            return _upright(_by_pillow(picture, name) if pixels is None else pixels, picture)
     except InputError:
         raise
     except Exception as error:  # Decoders raise all sorts on bad data.

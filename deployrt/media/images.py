@@ -14,9 +14,10 @@ import numpy as np
 
 from deployrt.errors import InputError
 from deployrt.media.addresses import without_password
-from deployrt.media.arrays import MAX_PIXELS, MAX_SIDE, from_array
+from deployrt.media.arrays import from_array
 from deployrt.media.decoding import decode, from_pillow
 from deployrt.media.jpeg import JPEG_START, plain_jpeg
+from deployrt.media.pixel_limit import MAX_PIXELS, MAX_SIDE, check_limits
 
 __all__ = ["MAX_PIXELS", "MAX_SIDE", "to_bgr"]
 
@@ -88,7 +89,10 @@ def _content(file: Any) -> bytes:
 
 def _from_bytes(data: bytes, name: str) -> np.ndarray:
     pixels = plain_jpeg(data) if data.startswith(JPEG_START) else None
-    return decode(io.BytesIO(data), name) if pixels is None else pixels
+    if pixels is None:
+        return decode(io.BytesIO(data), name)
+    check_limits(pixels.shape[0], pixels.shape[1], name)  # The user may have lowered them.
+    return pixels
 
 
 def _from_path(path: str) -> np.ndarray:
