@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 from deployrt.errors import ModelError, OptionError
 from deployrt.vision import refusals
 from deployrt.vision.classification import families as classification
 from deployrt.vision.clues import Clues, Evidence
-from deployrt.vision.composite_spec import Spec
 from deployrt.vision.detection import paddle_families, torch_families, yolo, yolo_families
 from deployrt.vision.family import Family
 from deployrt.vision.group import Group
@@ -28,9 +26,6 @@ FAMILIES = (
     Family("a model that deployrt lacks", None, refusals.recognise, refusals.describe),
     Family("an unknown network", None, yolo.recognise_nothing, partial(yolo.describe, None)),
 )
-
-# What goes round a model of any family: ``wrap(spec, *, KEYWORDS)``, if ``load`` got one of those.
-WRAPPERS: tuple[Callable[..., Spec], ...] = ()
 
 
 def find_family(name: str) -> Family | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast, overload
@@ -14,10 +15,13 @@ from deployrt.runtime.core import own_copy
 from deployrt.vision import families
 from deployrt.vision.clues import Clues, Evidence, Rank
 from deployrt.vision.composite_spec import CompositeSpec, Spec
-from deployrt.vision.family import Family, keywords_of
+from deployrt.vision.family import Family
 from deployrt.vision.group import Group
+from deployrt.vision.job_option import ENDLESS, option_for_job
 from deployrt.vision.locating import PathOrName, implied_keywords, local_path
 from deployrt.vision.sidecar import exported_spec, sidecar_path
+from deployrt.vision.tiles.model import tiled
+from deployrt.vision.tiles.spec import TiledSpec
 
 if TYPE_CHECKING:
     from deployrt.results.base import Result
@@ -111,6 +115,7 @@ def load(
     With ``task``, a model of another task is an error, and type checkers know the result.
     ``family`` names the class. ``keywords`` are those of that class, such as ``labels``.
     ``device`` is "cpu", "gpu", "gpu:N" or "auto", and replaces that of ``option``.
+    With ``tile``, a side in pixels, a detector runs on overlapping tiles of each picture.
     """
     if device is not None:
         option = own_copy(option)
@@ -127,7 +132,9 @@ def start_model(spec: Spec, option: RuntimeOption | None = None) -> Model[Result
         parts = []
         for part, batch in zip(spec.parts, spec.batches or [1] * len(spec.parts), strict=True):
             own = own_copy(option)
-            if batch > 1 and own.trt_option.requested_batch_size is None:
+            if isinstance(spec, TiledSpec):  # Every picture is a long job.
+                own = option_for_job(part, own, ENDLESS)
+            elif batch > 1 and own.trt_option.requested_batch_size is None:
                 own.trt_option.max_batch_size = batch
             parts.append(started.enter_context(_start_network(part, own)))
         started.pop_all()
@@ -160,6 +167,8 @@ def identify(
     *,
     task: str | None = None,
     family: str | None = None,
+    tile: int | Sequence[int] | None = None,
+    tile_overlap: float | None = None,
     **keywords: Any,
 ) -> tuple[Spec, Evidence]:
     """The spec, and what decided its family."""
@@ -171,10 +180,6 @@ def identify(
     row = families.check_choice(task, implied.get("family") if family is None else family)
     implied.pop("family", None)
     keywords = implied | {name: value for name, value in keywords.items() if value is not None}
-    wrappers = [
-        (wrap, {name: keywords.pop(name) for name in keywords_of(wrap) if name in keywords})
-        for wrap in families.WRAPPERS
-    ]
     path = local_path(path_or_name, option)
     models = models_in(path) if path.is_dir() else [path]
     if len(models) > 1:
@@ -184,9 +189,8 @@ def identify(
     else:
         clues = Clues(model_for(path), option, keywords, pointed_at=path)
         spec, evidence = _identify_one(clues, option, task, row)
-    for wrap, own in wrappers:
-        if own:
-            spec = wrap(spec, **own)
+    if tile is not None or tile_overlap is not None:
+        spec = tiled(spec, tile, tile_overlap)
     return spec, evidence
 
 

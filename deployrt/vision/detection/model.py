@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +15,13 @@ from deployrt.vision.detection.decoder import BoxDecoder
 from deployrt.vision.detection.scoring import CocoScorer
 from deployrt.vision.network_model import NetworkModel
 from deployrt.vision.pipeline.spec import ModelSpec
+from deployrt.vision.tiles.model import TiledDetector, tiled
 
 
 class Detector(NetworkModel[DetectionResult]):
     """Images in, boxes out. The thresholds, where given, replace the model's own for that call.
-    With ``agnostic_nms``, a box suppresses those of other classes too."""
+    With ``agnostic_nms``, a box suppresses those of other classes too. With ``tile``, a side in
+    pixels, the network runs on overlapping tiles, and so finds small objects in a large image."""
 
     task = "detect"
     spec: ModelSpec[BoxDecoder, NmsSettings]
@@ -33,9 +35,14 @@ class Detector(NetworkModel[DetectionResult]):
         im: Any = None,
         input_image: Any = None,
         agnostic_nms: bool | None = None,
+        tile: int | Sequence[int] | None = None,
+        tile_overlap: float | None = None,
     ) -> DetectionResult:
         """Detect objects in one image. ``im`` and ``input_image`` are FastDeploy's names for it."""
         nms = self._settings(conf_threshold, nms_iou_threshold, agnostic_nms)
+        if tile is not None or tile_overlap is not None:
+            given = (one for one in (image, input_image, im) if one is not None)
+            return self._on_tiles(nms, tile, tile_overlap).predict(next(given, None))
         return self._predict(nms, image, im, input_image)
 
     _task_predict = predict
@@ -47,11 +54,14 @@ class Detector(NetworkModel[DetectionResult]):
         nms_iou_threshold: float | None = None,
         *,
         agnostic_nms: bool | None = None,
+        tile: int | Sequence[int] | None = None,
+        tile_overlap: float | None = None,
     ) -> list[DetectionResult]:
         """One result per image, in order, each as ``predict`` gives it."""
-        return self._batch_predict(
-            images, self._settings(conf_threshold, nms_iou_threshold, agnostic_nms)
-        )
+        nms = self._settings(conf_threshold, nms_iou_threshold, agnostic_nms)
+        if tile is not None or tile_overlap is not None:
+            return self._on_tiles(nms, tile, tile_overlap).batch_predict(images)
+        return self._batch_predict(images, nms)
 
     def stream(
         self,
@@ -60,10 +70,19 @@ class Detector(NetworkModel[DetectionResult]):
         nms_iou_threshold: float | None = None,
         *,
         agnostic_nms: bool | None = None,
+        tile: int | Sequence[int] | None = None,
+        tile_overlap: float | None = None,
     ) -> Iterator[DetectionResult]:
         """One result per frame, in order. On the GPU several frames are in flight, so a result
         may come only after later frames were taken. A frame's buffer may be reused for the next."""
-        return self._stream(frames, self._settings(conf_threshold, nms_iou_threshold, agnostic_nms))
+        nms = self._settings(conf_threshold, nms_iou_threshold, agnostic_nms)
+        if tile is not None or tile_overlap is not None:
+            return self._on_tiles(nms, tile, tile_overlap).stream(frames)
+        return self._stream(frames, nms)
+
+    def _on_tiles(self, nms: NmsSettings, tile: Any, overlap: Any) -> TiledDetector:
+        spec = tiled(replace(self.spec, settings=nms), tile, overlap)
+        return TiledDetector.of_parts(spec, [self])
 
     def _settings(
         self, conf: float | None, iou: float | None, agnostic: bool | None

@@ -17,6 +17,7 @@ from deployrt.runtime.network import Network
 from deployrt.vision.pipeline.inputs import Inputs
 from deployrt.vision.pipeline.picture import Picture
 from deployrt.vision.pipeline.spec import ModelSpec
+from deployrt.vision.tiles.hint import hint_if_shrunk
 
 Stages = dict[str, Callable[[], object]]
 
@@ -94,4 +95,6 @@ class Pipeline(ABC, Generic[R]):
 
     def _picture(self, pixels: Any) -> Picture:
         size = pixels.shape[0], pixels.shape[1]
-        return Picture(pixels, size, self.spec.preprocessing.geometry(*size))
+        picture = Picture(pixels, size, self.spec.preprocessing.geometry(*size))
+        hint_if_shrunk(self.spec, picture)
+        return picture
