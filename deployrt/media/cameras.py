@@ -126,6 +126,8 @@ class _Reader(threading.Thread):
                 self._frames += 1
         if not self._frames:
             raise FeedError("it holds no frame that can be decoded")
+        if seconds < sampling.start:
+            raise FeedError(f"it ends before the time range, at {seconds:.2f} seconds")
 
     def _age(self) -> float:
         return time.monotonic() - self._origin

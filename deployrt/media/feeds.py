@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -23,7 +24,7 @@ OPEN_SECONDS, SILENT_SECONDS = 10.0, 5.0
 _OPTIONS = {
     "rtsp_transport": "tcp",  # UDP loses parts of frames.
     "allowed_media_types": "video",
-    "analyzeduration": "500000",  # Microseconds. Ten times as long would pass before a frame.
+    "analyzeduration": "100000",  # Microseconds. By default five seconds may pass before a frame.
     "protocol_whitelist": "http,https,httpproxy,tcp,tls,crypto,rtp",  # So no local file.
 }
 _SLACK_SECONDS = 1.0
@@ -62,6 +63,8 @@ def shots(camera: Camera) -> Generator[Shot, None, None]:
         reason = "the user name or password is missing or wrong (401)"
     except av.FFmpegError as error:  # Its own text quotes the address, so it must not be chained.
         reason = error.strerror
+        if error.errno == errno.EIO and camera.address.startswith("http"):
+            reason += ". If it is a video file, download it: its server may not let FFmpeg seek"
     raise FeedError(reason)
 
 

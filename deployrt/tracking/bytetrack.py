@@ -26,7 +26,8 @@ class ByteTrack:
     """A new track's doubt is the product of 1 - score, so a sure box gets its id sooner."""
 
     def __init__(self, min_score: float, lost_seconds: float) -> None:
-        self._strong, self._lost_seconds = min(min_score, _STRONG), lost_seconds
+        # In float32, as the scores are, so that a box of just that score is strong.
+        self._strong, self._lost_seconds = float(np.float32(min(min_score, _STRONG))), lost_seconds
         self._small_doubt = max((1 - min_score) ** _MOST_FRAMES_IN_DOUBT, _SMALL_DOUBT)
         self._leniency = min(max(2 * min_score, 0.2), 1)  # Or no box of a low score could fit.
         self._tracks = np.zeros((_ORIGIN.stop, 0))
@@ -49,50 +50,74 @@ class ByteTrack:
     ) -> np.ndarray:
         """Each box's track id, from 1, or 0 if it has none. ``seconds`` may not fall."""
         is_first, before, self.now = self.now is None, self.now or 0.0, seconds
-        corners, frames = np.array(boxes.T, np.float64, order="C"), (seconds - before) * FRAME_RATE
-        is_sound = (corners[2:] > corners[:2]).all(0) & np.isfinite(corners).all(0) & (scores > 0)
-        if not is_sound.all():
-            corners[:, ~is_sound], scores = [[0], [0], [1], [1]], np.where(is_sound, scores, -1)
+        frames, (corners, scores) = (seconds - before) * FRAME_RATE, _sound(boxes, scores)
+        seen_at = self._tracks[_SEEN_AT]
+        may_return = (seen_at >= seconds - self._lost_seconds) & (self._tracks[_ID] > 0)
+        tracks = self._tracks = self._tracks.compress((seen_at == before) | may_return, axis=1)
+        box_of, is_left = self._matches(corners, scores, labels, frames, before)
 
+        (rows,) = (is_found := box_of >= 0).nonzero()
+        if len(taken := box_of[rows]):
+            motion.correct(tracks[: motion.ROWS], corners.take(box_of, 1), is_found)
+            # The power stands for the frames that were skipped.
+            tracks[_DOUBT][rows] *= np.maximum(1 - scores[taken], 0) ** max(frames, 1)
+        if len(new := _distinct(corners, scores, is_left & may_start, taken)):
+            born = np.zeros((len(tracks), len(new)))
+            born[_ORIGIN], born[_DOUBT] = corners.take(new, 1), 0 if is_first else 1 - scores[new]
+            motion.begin(born, born[_ORIGIN])
+            rows = np.concatenate([rows, tracks.shape[1] + np.arange(len(new))])
+            taken, tracks = np.concatenate([taken, new]), np.concatenate([tracks, born], axis=1)
+        tracks[_LABEL][rows], tracks[_SEEN_AT][rows] = labels[taken], seconds
+        self._tracks = tracks
+        self._give_ids()
+        ids = np.zeros(len(scores), np.int64)
+        ids[taken] = tracks[_ID][rows]
+        return ids
+
+    def _matches(
+        self,
+        corners: np.ndarray,
+        scores: np.ndarray,
+        labels: np.ndarray,
+        frames: float,
+        last: float,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Move the tracks on from the ``last`` frame's time. Gives each one's box or -1, and
+        whether each box is strong and left over."""
         tracks = self._tracks
-        was_seen = tracks[_SEEN_AT] == before
-        is_alive = was_seen | (tracks[_SEEN_AT] >= seconds - self._lost_seconds)
-        if not is_alive.all():
-            tracks, was_seen = tracks[:, is_alive], was_seen[is_alive]
-        expected = motion.predict(tracks, frames, was_seen)
-        overlaps, is_other_class = _overlaps(expected, corners), tracks[_LABEL, :, None] != labels
-        overlaps[is_other_class & (overlaps < _OTHER_CLASS_OVERLAP)] = 0
-
-        is_old, is_strong = tracks[_ID] > 0, scores >= self._strong
-        is_weak = ~is_strong & (scores >= LOWEST_SCORE)
+        was_seen, is_strong = tracks[_SEEN_AT] == last, scores >= self._strong
+        expected = motion.predict(tracks[: motion.ROWS], frames, was_seen)
+        overlaps, is_same_class = _overlaps(expected, corners), tracks[_LABEL, :, None] == labels
+        if np.count_nonzero(is_same_class) < is_same_class.size:
+            overlaps *= is_same_class | (overlaps >= _OTHER_CLASS_OVERLAP)
+        is_old, is_weak = tracks[_ID] > 0, (scores >= LOWEST_SCORE) > is_strong
         fits, box_of = overlaps * scores, np.full(len(is_old), -1)
         _match(fits, _LEAST_FIT * self._leniency, is_old, is_strong, box_of)
         _match(overlaps, _LEAST_WEAK_OVERLAP, is_old & was_seen & (box_of < 0), is_weak, box_of)
         _match(fits, _LEAST_NEW_FIT * self._leniency, ~is_old, is_strong, box_of)
         if frames > _SPARSE_FRAMES and is_strong.any():
             grown = _grown_overlaps(expected, corners, min(frames * _REACH_IN_A_FRAME, 1))
-            grown[is_other_class] = 0
+            grown *= is_same_class
             _match(grown, _LEAST_GROWN_OVERLAP, was_seen & (box_of < 0), is_strong, box_of)
+        return box_of, is_strong
 
-        is_found = box_of >= 0
-        taken, found = box_of[is_found], tracks[:, is_found]
-        motion.correct(found, corners[:, taken])
-        found[_DOUBT] *= (1 - scores[taken]).clip(0) ** max(frames, 1)  # Also for those skipped.
-        if len(new := _distinct(corners, scores, is_strong & may_start, taken)):
-            born = np.zeros((len(tracks), len(new)))
-            motion.begin(born, corners[:, new])
-            born[_DOUBT], born[_ORIGIN] = 0 if is_first else 1 - scores[new], corners[:, new]
-            taken, found = np.concatenate([taken, new]), np.concatenate([found, born], axis=1)
-        found[_LABEL], found[_SEEN_AT] = labels[taken], seconds
-        (sure,) = ((found[_ID] == 0) & (found[_DOUBT] <= self._small_doubt)).nonzero()
-        self.origins = dict(enumerate(found[_ORIGIN, sure].T.tolist(), self._last_id + 1))
-        if self.origins:
-            found[_ID, sure] = list(self.origins)
+    def _give_ids(self) -> None:
+        tracks, self.origins = self._tracks, {}
+        (sure,) = ((tracks[_ID] == 0) & (tracks[_DOUBT] <= self._small_doubt)).nonzero()
+        if len(sure):
+            self.origins = dict(enumerate(tracks[_ORIGIN, sure].T.tolist(), self._last_id + 1))
+            tracks[_ID, sure] = list(self.origins)
             self._last_id += len(sure)
-        self._tracks = np.concatenate([found, tracks[:, is_old & ~is_found]], axis=1)
-        ids = np.zeros(len(scores), np.int64)
-        ids[taken] = found[_ID]
-        return ids
+
+
+def _sound(boxes: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Corners [4, boxes], and scores by which nothing takes a box with no area or no numbers."""
+    corners, scores = np.array(boxes.T, np.float64, order="C"), scores.astype(np.float64)
+    checks = np.concatenate([corners[2:] > corners[:2], np.isfinite(corners), scores[None] > 0])
+    if np.count_nonzero(checks) < checks.size:
+        is_sound = checks.all(0)
+        corners[:, ~is_sound], scores[~is_sound] = [[0], [0], [1], [1]], -1
+    return corners, scores
 
 
 def _overlaps(these: np.ndarray, those: np.ndarray) -> np.ndarray:
@@ -118,12 +143,11 @@ def _match(
     fits: np.ndarray, least: float, is_open: np.ndarray, is_free: np.ndarray, box_of: np.ndarray
 ) -> None:
     """Give open tracks the free boxes that fit best in all. Those boxes are then not free."""
-    (rows,), (columns,) = is_open.nonzero(), is_free.nonzero()
-    if len(rows) and len(columns):
-        costs = 1 - fits[rows][:, columns]
+    if len(rows := is_open.nonzero()[0]) and len(columns := is_free.nonzero()[0]):
+        costs = 1 - fits.take(rows, 0).take(columns, 1)
         chosen = lapjv(costs, extend_cost=True, cost_limit=1 - least, return_cost=False)[0]
-        is_matched = chosen >= 0
-        box_of[rows[is_matched]] = boxes = columns[chosen[is_matched]]
+        (matched,) = (chosen >= 0).nonzero()
+        box_of[rows[matched]] = boxes = columns.take(chosen[matched])
         is_free[boxes] = False
 
 
@@ -135,6 +159,6 @@ def _distinct(
     if not len(wanted):
         return wanted
     wanted = wanted[np.argsort(-scores[wanted], kind="stable")]
-    rivals = corners[:, np.concatenate([taken, wanted])]
-    are_twins = _overlaps(corners[:, wanted], rivals) > _TWIN_OVERLAP
+    rivals = corners.take(np.concatenate([taken, wanted]), 1)
+    are_twins = _overlaps(rivals[:, len(taken) :], rivals) > _TWIN_OVERLAP
     return wanted[are_twins.argmax(axis=1) == np.arange(len(taken), rivals.shape[1])]

@@ -11,8 +11,8 @@ import numpy as np
 
 from deployrt.errors import InputError, OptionError
 from deployrt.log import warn_once
+from deployrt.results.box_rows import names_of
 from deployrt.results.detection import DetectionResult
-from deployrt.results.names import selected
 from deployrt.tracking.bytetrack import FRAME_RATE, ByteTrack
 from deployrt.tracking.gates import Line, Zone, each_of
 from deployrt.tracking.overlay import Overlay
@@ -48,7 +48,7 @@ class Tracker:
             raise OptionError(f"anchor must be 'center' or 'bottom', not {anchor!r}")
         if not lost_seconds >= 0:
             raise OptionError(f"lost_seconds must be 0 or more, not {lost_seconds!r}")
-        self._min_score = min_score
+        self._min_score = np.float32(min_score)
         self._lines = tuple(map(Line, each_of(lines)))
         self._zones = tuple(map(Zone, each_of(zones)))
         self._tracks = ByteTrack(min_score, lost_seconds)
@@ -63,17 +63,18 @@ class Tracker:
         """
         seconds = self._checked_time(result, seconds)
         self._warn_of_long_gaps(seconds)
+        result._checked_length()
         boxes, scores, labels = result.boxes_array, result.scores_array, result.label_ids_array
-        is_sure = selected(scores, labels, result.names, self._min_score, None)
+        is_sure = scores >= self._min_score
         ids = self._tracks.update(boxes, scores, labels, is_sure, seconds)
-        tracks = ids.tolist()
-        rows = zip(tracks, result.class_names, scores.tolist(), boxes.tolist(), strict=True)
+        tracks, names = ids.tolist(), names_of(result.names, labels.tolist())
+        rows = zip(tracks, names, scores.tolist(), boxes.tolist(), strict=True)
         self._tally.add_frame(compress(rows, tracks), self._tracks.origins)
         self._frames += 1
         if self._frames % _FRAMES_BETWEEN_SWEEPS == 0:
             self._tally.forget_all_but(self._tracks.ids)
-        is_shown = is_sure & (ids > 0)
-        return result[is_shown].attach(track_ids=ids[is_shown])
+        (shown,) = (ids * is_sure).nonzero()
+        return result._take(shown).attach(track_ids=ids[shown])
 
     @property
     def distinct(self) -> dict[str, int]:

@@ -128,6 +128,8 @@ def test_a_recording_over_http_loses_no_frame_or_says_so(model, to_and_fro):
         server.files = {"a.mp4": clip.read_bytes(), "page": b"<html>Log in</html>"}
         server.files["cut.mp4"] = server.files["a.mp4"][:-4000]
         assert [one.frame for one in model.stream(f"{server.url}/a.mp4")] == list(range(96))
+        with pytest.raises(InputError, match="before the time range"):
+            list(model.stream(Sources(f"{server.url}/a.mp4", start=5)))
         for name in ("cut.mp4", "page"):
             with pytest.raises(InputError, match=f"Cannot read {server.url}/{name}"):
                 list(model.stream(f"{server.url}/{name}"))
