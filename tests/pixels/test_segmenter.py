@@ -18,6 +18,7 @@ from deployrt.results.agreement import TOLERANCES
 from deployrt.results.segmentation import SegmentationResult
 from deployrt.results.segmentation_drawing import swap_background, vis_segmentation
 from deployrt.vision import segmentation
+from deployrt.vision.loader import load_spec
 
 NAMES = ("red", "green", "blue")
 IMAGE, LABELS = stripes(64, 96)
@@ -67,6 +68,12 @@ def test_settings_outlive_a_clone_and_a_pickle_and_a_softmax_is_taken_once(tmp_p
             == np.less(result.score_map, 0.9).sum()
             > 0
         )
+
+
+def test_an_older_file_does_not_say_that_the_network_has_its_softmax(tmp_path):
+    config = tiny_segmenter(tmp_path, last="softmax") / "deploy.yaml"
+    config.write_text(config.read_text().replace("  output_op: softmax\n", ""))
+    assert load_spec(tmp_path).decoder.gives == "probabilities"
 
 
 def test_a_vertical_screen_turns_the_size(folder):

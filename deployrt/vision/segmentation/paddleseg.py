@@ -60,9 +60,18 @@ def describe(
             f"{clues.name} gives one value a pixel, as models for matting and anomalies do, and "
             "not classes. deployrt.Runtime runs it as a bare network."
         )
+    has_softmax = config.has_softmax or _ends_in_softmax(clues)  # Older files lack output_op.
     return segmenter_spec(
-        "PaddleSegModel", clues, config.preprocessing, labels, has_softmax=config.has_softmax
+        "PaddleSegModel", clues, config.preprocessing, labels, has_softmax=has_softmax
     )
+
+
+def _ends_in_softmax(clues: Clues) -> bool:
+    (output,) = clues.outputs
+    if not output.dtype.startswith("float"):
+        return False
+    tail = clues.tails.of(output.name)
+    return tail.has("Softmax") and not tail.has("MatMul", "Einsum")  # Those make it attention.
 
 
 def _has_one_plane(clues: Clues) -> bool:
