@@ -12,6 +12,7 @@ from deployrt.cli import main
 from deployrt.errors import InputError
 from deployrt.jobs import evaluate_model
 from deployrt.option import RuntimeOption
+from deployrt.vision.evaluation import eval_classify
 
 
 @pytest.fixture(autouse=True)
@@ -56,6 +57,14 @@ def test_eval_from_a_list_and_from_folders(cli, photos):
     (photos / "blue").rename(photos / "teal")
     table = " ".join(cli("eval", "--images", "val", "--annotations", "val").split())
     assert "top-1 0.500 top-5 1.000" in table and "not scored teal" in table
+
+
+def test_fastdeploys_evaluation(model, photos):
+    (photos / "list.txt").write_text("red/a b.png 0\nno/1.png 3\nblue/2.png 2\n")
+    for topk, share in ((1, 1 / 3), (5, 2 / 3)):
+        scores = eval_classify(model, photos, photos / "list.txt", topk=topk)
+        assert list(scores) == [f"topk{topk}", f"topk{topk}_average_inference_time(s)"]
+        assert scores[f"topk{topk}"] == pytest.approx(share)
 
 
 def test_top_five_is_not_taken_from_shorter_lists(model):

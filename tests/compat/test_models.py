@@ -151,6 +151,15 @@ def test_paddledet_postprocessor_splits_rows_by_their_counts():
         detection.PaddleDetPostprocessor().run([rows[:, :5]])
 
 
+def test_paddledet_postprocessor_cuts_each_mask_to_its_box():
+    rows = np.array([[0, 0.9, 0, 0, 2, 1], [-1, 0, 0, 0, 0, 0], [1, 0.5, 1, 1, 4, 3]], np.float32)
+    masks = np.zeros((3, 3, 4), np.int32)
+    masks[0, 0, 1], masks[2, 1, 1:3], masks[2, :, 3] = 1, 1, -1
+    first, second = detection.PaddleDetPostprocessor().run([rows, np.array([1, 2]), masks])
+    assert [(list(one.data), one.shape) for one in first.masks] == [([0, 1], [1, 2])]
+    assert [(list(one.data), one.shape) for one in second.masks] == [([1, 1, 0, 0, 0, 0], [2, 3])]
+
+
 def test_mixed_sizes_keep_their_own_im_shape(tmp_path):
     config = tmp_path / "infer_cfg.yml"
     steps = "[{type: Resize, target_size: [32, 64], keep_ratio: true, interp: 1}, {type: Permute}]"

@@ -84,3 +84,19 @@ def test_yolo_models_and_their_parts(run, data):
     for name in theirs:
         assert ours[name].pop("corner") == pytest.approx(theirs[name].pop("corner"), abs=1e-4)
     assert ours == theirs
+
+
+def test_classes_label_maps_and_keypoints(run, data):
+    ours, theirs = run("tasks", data)
+    close = ours.pop("close")
+    for name, values in theirs.pop("close").items():
+        np.testing.assert_allclose(close[name], values, atol=2e-4, err_msg=name)
+    # FastDeploy resizes 8-bit pixels, where PaddleSeg resizes floats.
+    np.testing.assert_allclose(ours.pop("map scores"), theirs.pop("map scores"), atol=0.005)
+    # It misplaces joints whose fit reaches the edge of the heat map: 24 by 32 cells of 20 pixels.
+    found, wanted = np.array(ours.pop("places")), np.array(theirs.pop("places"))
+    cells = (found - (240, 160)) / 20 + (12, 16)
+    inner = ((cells > 2.5) & (cells < (20.5, 28.5))).all(axis=1)
+    assert inner.sum() > 5
+    np.testing.assert_allclose(found[inner], wanted[inner], atol=0.1)
+    assert ours == theirs

@@ -17,6 +17,7 @@ from deployrt.ops.nms.candidates import CandidateLayout, Kept, view_candidates
 from deployrt.ops.nms.cpu import nms
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.results.detection import DetectionResult
+from deployrt.results.masks import InstanceMasks
 
 
 @dataclasses.dataclass(slots=True)
@@ -108,25 +109,36 @@ class PaddleDetPostprocessor(_Postprocessor):
         self.set_nms_option(nms_rotated_option or NMSRotatedOption())
 
     def run(self, runtime_results: Sequence[Any]) -> list[DetectionResult]:
-        """Read final rows and their counts, or run NMS on boxes and scores."""
-        outputs = [np.asarray(output, np.float32) for output in runtime_results]
-        shapes = [output.shape for output in outputs]
+        """Read final rows with their counts and any masks, or run NMS on boxes and scores."""
+        given = [np.asarray(output) for output in runtime_results]
+        outputs = [output.astype(np.float32, copy=False) for output in given[:2]]
+        shapes = [output.shape for output in given]
         match shapes:
             case [(_, 6 | 10)]:
                 return [self._from_rows(outputs[0])]
             case [(total, 6 | 10), (_,)] if outputs[1].sum() <= total:
-                ends = outputs[1].astype(int).cumsum()
-                return [self._from_rows(rows) for rows in np.split(outputs[0], ends)[:-1]]
+                return [self._from_rows(rows) for rows in _by_image(*outputs)]
+            case [(total, 6), (_,), (count, _, _)] if outputs[1].sum() <= total == count:
+                masks = _by_image(given[2], outputs[1])
+                return list(map(self._with_masks, _by_image(*outputs), masks))
             case [(images, anchors, 4 | 8), (n, _, a)] if (n, a) == (images, anchors):
                 return [self._result(*kept[:3]) for kept in self._suppress("boxes_scores", outputs)]
         raise InputError(
-            "The outputs must be rows [M, 6] and their counts [N], or boxes [N, A, 4] and scores "
-            f"[N, C, A], but their shapes are {[list(shape) for shape in shapes]}"
+            "The outputs must be rows [M, 6], their counts [N] and any masks [M, H, W], or boxes "
+            f"[N, A, 4] and scores [N, C, A], but their shapes are {list(map(list, shapes))}"
         )
 
     def _from_rows(self, rows: np.ndarray) -> DetectionResult:
         rows = rows[rows[:, 0] >= 0]  # Old exports say "nothing" with a row of class -1.
         return self._result(rows[:, 2:], rows[:, 1], rows[:, 0])
+
+    def _with_masks(self, rows: np.ndarray, masks: np.ndarray) -> DetectionResult:
+        inside = (masks[row] > 0 for row in np.flatnonzero(rows[:, 0] >= 0))  # Padding is -1.
+        return self._from_rows(rows).attach(masks=InstanceMasks.from_full(inside, masks.shape[1:]))
+
+
+def _by_image(rows: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
+    return np.split(rows, counts.astype(int).cumsum())[:-1]
 
 
 class _YoloPostprocessor(_Postprocessor):

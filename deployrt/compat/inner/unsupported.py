@@ -21,8 +21,7 @@ _TASKS = {
         vis_matting_alpha vis_mot vis_perception
     """,
     "deployrt.vision.classification": """
-        PPShiTuV2Detector PPShiTuV2Recognizer PPShiTuV2RecognizerPostprocessor
-        PPShiTuV2RecognizerPreprocessor
+        PPShiTuV2Recognizer PPShiTuV2RecognizerPostprocessor PPShiTuV2RecognizerPreprocessor
     """,
     "deployrt.vision.ocr": """
         PPStructureV2Table PPStructureV2TableSystem StructureV2Layout StructureV2LayoutPostprocessor

@@ -23,3 +23,4 @@ from deployrt.vision.classification.transformers import (
     TransformersClassifier as TransformersClassifier,
 )
 from deployrt.vision.classification.yolo import YOLOv8Cls as YOLOv8Cls
+from deployrt.vision.detection.paddledet_names import PPShiTuV2Detector as PPShiTuV2Detector

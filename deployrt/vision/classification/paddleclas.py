@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from pathlib import Path
 
 from deployrt.configs.inference_cls import read_inference_cls
 from deployrt.configs.labels import Labels, given_labels
-from deployrt.errors import ModelError, OptionError
+from deployrt.errors import ModelError
 from deployrt.formats.open import File
-from deployrt.formats.paddle.files import in_either_format
 from deployrt.log import warn_once
 from deployrt.option import ModelFormat, RuntimeOption
 from deployrt.vision.classification.model import (
@@ -20,6 +18,7 @@ from deployrt.vision.classification.model import (
     has_classifiers_shape,
 )
 from deployrt.vision.clues import Clues, Evidence, Rank
+from deployrt.vision.paddle_files import find_config, paddle_clues
 from deployrt.vision.pipeline.spec import ModelSpec
 
 _CONFIG_NAMES = ("inference_cls.yaml", "inference_cls.yml", "inference.yml", "inference.yaml")
@@ -29,7 +28,7 @@ def recognise(clues: Clues) -> Evidence | None:
     if not has_classifiers_shape(clues):
         return None
     has_its_input = clues.inputs[0].name == "x"
-    if path := _find_config(clues):
+    if path := find_config(clues, _CONFIG_NAMES):
         with suppress(ModelError):
             read_inference_cls(path)
             rank = Rank.METADATA if has_its_input else Rank.NAMES
@@ -48,7 +47,7 @@ def describe(
 ) -> ModelSpec:
     """``config_file`` is among the clues already."""
     check_shape(clues)
-    path = _find_config(clues)
+    path = find_config(clues, _CONFIG_NAMES)
     if path is None:
         raise ModelError(
             f"{clues.name} is a classifier, but has no {_CONFIG_NAMES[0]} or inference.yml beside "
@@ -69,13 +68,6 @@ def describe(
     return classifier_spec("PaddleClasModel", clues, config.preprocessing, names, str(origin))
 
 
-def _find_config(clues: Clues) -> Path | None:
-    given = clues.keywords.get("config_file")
-    if given and not isinstance(given, str | os.PathLike):
-        raise OptionError(f"config_file must be a path, not {type(given).__name__}")
-    return Path(given).expanduser() if given else clues.beside(*_CONFIG_NAMES)
-
-
 class PaddleClasModel(Classifier):
     """Any classifier exported by PaddleClas or PaddleX.
 
@@ -93,15 +85,11 @@ class PaddleClasModel(Classifier):
         *,
         labels: Labels | None = None,
     ) -> None:
-        if isinstance(params_file, RuntimeOption):
-            if runtime_option is not None:
-                raise OptionError("PaddleClasModel takes one RuntimeOption, or none")
-            runtime_option, params_file = params_file, None
-        if model_file and isinstance(model_file, str | os.PathLike):
-            model_file = in_either_format(Path(model_file).expanduser())
         keywords = {"config_file": config_file, "labels": labels}
-        clues = Clues(model_file, runtime_option, keywords, params_file, model_format)
-        super().__init__(describe(clues, runtime_option, **clues.keywords), runtime_option)
+        clues, option = paddle_clues(
+            model_file, params_file, runtime_option, model_format, keywords
+        )
+        super().__init__(describe(clues, option, **clues.keywords), option)
 
 
 # FastDeploy's other names for it.

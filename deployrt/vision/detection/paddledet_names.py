@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from deployrt.vision.detection.paddledet import PaddleDetectionModel
+from deployrt.vision.detection.paddledet import PaddleDetectionModel, PicoDet
 
 
 class _Named(PaddleDetectionModel):
@@ -91,3 +91,7 @@ class PaddleYOLOv7(_Named):
 
 class PaddleYOLOv8(_Named):
     """PaddleYOLO's YOLOv8."""
+
+
+class PPShiTuV2Detector(PicoDet):
+    """The PicoDet that finds an image's main object for PP-ShiTu."""
