@@ -13,15 +13,13 @@ _END = 2**31 - 1
 
 
 def is_lowerable_conv(node: ir.Node) -> bool:
-    """Grouped ones stay, as their products are too small to be worth a call. So does one with a
-    single filter, by which the FP16 pass knows the decoding of boxes."""
+    """One with a single filter stays, since by that the FP16 pass knows the decoding of boxes."""
     weight, bias = constant_tensor(node.inputs[1]), input_at(node, 2)
     return (
         weight is not None
         and len(weight.shape) == 4
         and weight.shape[0] != 1
         and (bias is None or constant_tensor(bias) is not None)
-        and attribute(node, "group", 1) == 1
         and attribute(node, "auto_pad", "NOTSET") in ("NOTSET", "VALID")
     )
 
@@ -38,11 +36,13 @@ def lower_conv(build: Builder, node: ir.Node) -> ir.Value:
         x = _patches(build, x, kernel, strides, attribute(node, "dilations", [1, 1]))
     elif strides != [1, 1]:
         x = build("Slice", x, [0, 0], [_END, _END], [2, 3], strides)
-    rows = filters, channels * kernel[0] * kernel[1]
+    groups, taps = attribute(node, "group", 1), channels * kernel[0] * kernel[1]
+    stack = (groups,) if groups > 1 else ()  # A product for each group, in one call.
+    rows = (*stack, filters // groups, taps)
     matrix = build.constant(lazy_tensor(lambda: weight.numpy().reshape(rows), weight.dtype, rows))
-    product = build("MatMul", matrix, build("Reshape", x, [0, rows[1], -1]))
+    product = build("MatMul", matrix, build("Reshape", x, [0, *stack, taps, -1]))
     if (bias := constant_tensor(input_at(node, 2))) is not None:
-        product = build("Add", product, bias.numpy()[:, None])
+        product = build("Add", product, bias.numpy().reshape(*rows[:-1], 1))
     return build.reshape(product, 0, filters, build.slice(build("Shape", x), 0, -2, _END))
 
 

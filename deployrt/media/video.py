@@ -8,8 +8,6 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from deployrt.cores import usable_cores
 from deployrt.cuda.driver import Driver
 from deployrt.errors import InputError
@@ -241,7 +239,3 @@ class _Clock:
         self._last = seconds
         length = 0 if stamp is None or self._by_arrival else (frame.duration or 0) * self._unit
         return seconds, length if length * _MAX_GUESSED_RATE >= 1 else self._step
-
-
-def frame_pixels(frame: VideoFrame) -> np.ndarray:
-    return Frame(frame)()

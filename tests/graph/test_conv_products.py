@@ -29,8 +29,19 @@ def test_products_equal_the_convolution_at_every_size(kernel, attributes, opset)
 
 
 @pytest.mark.parametrize(
+    ("groups", "shape"), [(4, (4, 1, 5, 5)), (4, (8, 1, 3, 3)), (2, (6, 2, 1, 1))]
+)
+def test_each_group_has_its_own_product(groups, shape):
+    text = f"{FREE} {{y = Conv<group={groups}, pads=[1,1,1,1], strides=[2,1]>(x, w, b)}}"
+    proto = parse(text, w=noise(*shape), b=noise(shape[0]))
+    model = adapted(proto, lower_ops=("Conv",))
+    assert "Conv" not in op_types(model)
+    assert_same_outputs(model, proto, {"x": noise(3, 4, 9, 14)}, 1e-4)
+
+
+@pytest.mark.parametrize(
     ("attributes", "shape"),
-    [("<group=4>", (4, 1, 3, 3)), ('<auto_pad="SAME_UPPER">', (4, 4, 3, 3)), ("", (1, 4, 1, 1))],
+    [('<auto_pad="SAME_UPPER">', (4, 4, 3, 3)), ("", (1, 4, 1, 1))],
 )
 def test_other_convolutions_stay(attributes, shape):
     proto = parse(f"{FREE} {{y = Conv{attributes}(x, w)}}", w=noise(*shape))
