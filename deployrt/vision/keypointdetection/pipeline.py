@@ -25,6 +25,7 @@ from deployrt.vision.keypointdetection.scoring import PoseScorer
 from deployrt.vision.keypointdetection.tinypose import PPTinyPose, joint_count
 from deployrt.vision.pipeline.decoder import Use
 from deployrt.vision.pipeline.spec import ModelSpec
+from deployrt.vision.tiles.hint import no_hint
 
 _PEOPLE_AT_ONCE = 8
 
@@ -116,7 +117,8 @@ class PPTinyPosePipeline(Composite[KeyPointDetectionResult]):
         spec, (detector, pose) = self.spec, self.parts
         assert isinstance(spec, PeopleSpec)
         for_detector, for_pose = spec.for_parts(settings)
-        people = people_among(self.run_part(detector, [pixels], for_detector)[0])
+        with no_hint():  # It would advise tile=, which a pipeline does not take.
+            people = people_among(self.run_part(detector, [pixels], for_detector)[0])
         people, joints = people[people[:, 4] > settings.least_score], joint_count(pose.spec)
         if settings.use == "loose":  # Of the many candidates, only the boxes are compared.
             unplaced = np.zeros((len(people), joints, 3), np.float32)

@@ -11,6 +11,7 @@ import numpy as np
 from deployrt.configs.textfiles import read_text
 from deployrt.errors import InputError, ModelError
 from deployrt.media.files import IMAGE_SUFFIXES
+from deployrt.media.pixel_limit import in_place_of_pillows
 
 _CITYSCAPES_MAP, _CITYSCAPES_IMAGE = "_gtFine_labelTrainIds", "_leftImg8bit"
 
@@ -50,9 +51,11 @@ def read_map(path: Path) -> np.ndarray:
     from PIL import Image
 
     try:
-        with Image.open(path) as picture:
+        with in_place_of_pillows(str(path)), Image.open(path) as picture:
             ids = np.asarray(picture)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except InputError:
+        raise
+    except (OSError, ValueError, SyntaxError) as error:
         raise InputError(f"Cannot read the label map {path}: {error}") from error
     if ids.ndim == 3 and ids.shape[2] > 2 and (ids[..., 1:3] != ids[..., :1]).any():
         raise InputError(
