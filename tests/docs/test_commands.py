@@ -100,8 +100,12 @@ def test_the_readme(clone, shared, model_host):
     assert cv2.imread("visualized_result.jpg").shape == (400, 600, 3)
 
 
-def test_the_walkthrough(clone):
+def test_the_walkthrough(clone, shared):
+    # In place of the download, which would land in the cache that other tests share.
+    Path("yolov8n").symlink_to(shared / "models" / "yolov8n_trained")
     assert len(follow("docs/walkthrough.md")) >= 4
+    assert Path("door.csv").read_text("utf-8-sig").count('"line 1 in"') == 2
+    assert Path("door/door_annotated.mp4").exists()
     assert Path("predictions/labels/cat.txt").read_text().startswith("17 ")
     for picture in ("predictions/crops/cat/cat_1.jpg", "tableware.jpg", "curves.png"):
         assert cv2.imread(picture) is not None
