@@ -2,7 +2,7 @@
 
 import json
 import random
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -91,7 +91,7 @@ def nms_case(seed):
 
 def test_nms_is_equal_to_the_last_bit(replay):
     cases = [nms_case(seed) for seed in range(500)]
-    results = replay([{"layout": c[0], "arrays": c[1], "nms": asdict(c[2])} for c in cases])
+    results = replay([{"layout": c[0], "arrays": c[1], "nms": c[2].to_json()} for c in cases])
     assert sum(len(rows) > 5 for rows in results.values()) > 100
     for seed, (layout, outputs, settings) in enumerate(cases):
         kept = reference.nms(view_candidates(layout, [one[None] for one in outputs], 0), settings)

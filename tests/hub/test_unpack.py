@@ -152,8 +152,9 @@ def test_ctrl_c_leaves_no_half_folder(unpack, tmp_path, monkeypatch):
     def interrupt(*args):
         raise KeyboardInterrupt
 
+    packed = tar_of(FILES)  # Once, since gzip writes the time into it.
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(archive.shutil, "copyfileobj", interrupt)
-        unpack(tar_of(FILES))
+        unpack(packed)
     assert list(tree(tmp_path / "in")) == ["model.tgz"]
-    assert unpack(tar_of(FILES)) == FILES
+    assert unpack(packed) == FILES

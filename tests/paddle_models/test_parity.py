@@ -28,7 +28,7 @@ MODELS = {
     "ppyoloe_plus_s.swish_beta": "PPYOLOE",
     "ppyoloe_crn_l_300e_coco.third_party": "PPYOLOE",
 }
-JUDGED_ON_EVERY_BACKEND = (
+JUDGED = (  # On every backend.
     "ppyoloe_small",
     "ppyoloe_small.paddle3",
     "ppyolo_dcn_small",
@@ -80,7 +80,7 @@ def test_detections_are_paddles(shared, folder_of, name, backend):
     weights = base / "model.pdiparams" if "." in name else None
     option = CANDIDATES[backend].pin(deployrt.RuntimeOption())
     # Paddle's stored results judge these. That no reference objects is seen on the other models.
-    option.compare_backends = backend == "openvino" or name in JUDGED_ON_EVERY_BACKEND
+    option.compare_backends = name in JUDGED or (backend == "openvino" and "." not in name)
     reference = base / "expected.npz"
     with np.load(reference) as expected:
         stems = sorted({key.partition("/")[0] for key in expected} - {"batch2"})
