@@ -64,7 +64,7 @@ class Served:
             Replica(Caller(model, models), shared.limits, on_batch, self._wake) for model in models
         ]
         for model in models:
-            model.warm_up(model.settings_for(**dict(self.keywords.asked(b"", {}).keywords)))
+            model.warm_up(model.settings_for("call", **dict(self.keywords.asked(b"", {}).keywords)))
         self._timeout = shared.limits.max_inference_seconds
         self._runner = ServerRunner(
             self.replicas, budget=shared.budget, loaders=shared.decoders, may_run=self._may_run

@@ -138,7 +138,7 @@ def inference_response(inference: Inference, answer: Answer) -> Response:
             names = ", ".join(dict.fromkeys([*arrays, ANNOTATED]))
             raise InputError(f"{answer.model} has no output {name!r}, only {names}")
         array = arrays[name]
-        output = {"name": name, "datatype": datatype(array), "shape": array.shape}
+        output: dict[str, Any] = {"name": name, "datatype": datatype(array), "shape": array.shape}
         if is_binary:
             tails.append(_as_binary(array))
             output["parameters"] = {"binary_data_size": len(tails[-1])}
