@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from deployrt import log
+from deployrt.cache.limit import NO_LIMIT, save_limit
 
 # Two workers share two cores, so a library's idle threads must sleep, not spin.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -48,9 +49,18 @@ def session_cache(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     root = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "deployrt-cache"
     root = Path(os.environ.get("DEPLOYRT_TEST_CACHE", root))  # To keep slow engine builds.
+    save_limit(root, NO_LIMIT)  # Or each write would add up thousands of entries.
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DEPLOYRT_CACHE_DIR", str(root))
         yield root
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """Nothing that a test writes has to outlast a power cut."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)  # It still fails on a closed file.
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

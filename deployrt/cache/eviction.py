@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from deployrt.cache.files import STAGING_NAME, is_being_made, remove, size_of, staging_path
+from deployrt.cache.files import is_being_made, remove, size_of, staged_in, staging_path
 from deployrt.cache.holds import claimed, last_used
+from deployrt.cache.limit import NO_LIMIT
 from deployrt.cache.unpacked import MODELS, UNPACKED, copies_in, is_sealed
 from deployrt.log import logger
 
@@ -36,6 +38,8 @@ def items(root: Path) -> Iterator[Item]:
 
 def evict(root: Path, limit: int) -> list[Item]:
     """Keep what is in use, then the dearest and most recently used that fit. Returns the rest."""
+    if limit == NO_LIMIT or _size_at_most(root) <= limit:
+        return []
     found = sorted(items(root), reverse=True)
     if sum(item.size for item in found) <= limit:
         return []
@@ -60,13 +64,12 @@ def leftovers(root: Path, patience: float = _STALE_SECONDS) -> list[Path]:
 
     Where no lock can tell, those that have not changed for ``patience`` seconds.
     """
-    patterns = [
-        f"{folder}/{STAGING_NAME}" for folder in ("entries/*", MODELS, f"{MODELS}/{UNPACKED}")
-    ]
+    of_models = root / MODELS, root / MODELS / UNPACKED
+    staged = [path for one in (*root.glob("entries/*"), *of_models) for path in staged_in(one)]
     # As earlier releases named them.
-    patterns += [f"{folder}/.unpacking-????????" for folder in (MODELS, f"{MODELS}/{UNPACKED}")]
+    staged += [path for folder in of_models for path in folder.glob(".unpacking-????????")]
     found = []
-    for path in (path for pattern in patterns for path in root.glob(pattern)):
+    for path in staged:
         with suppress(OSError):
             busy = is_being_made(path)
             if busy is None:
@@ -80,6 +83,18 @@ def remove_leftovers(root: Path, patience: float = _STALE_SECONDS) -> None:
     for path in leftovers(root, patience):
         with suppress(OSError):
             remove(path)
+
+
+def _size_at_most(root: Path) -> int:
+    """No less than the items' total. Every write asks, so it costs one call for each entry."""
+    total = sum(map(size_of, copies_in(root / MODELS)))
+    for folder in root.glob("entries/*"):
+        with suppress(OSError), os.scandir(folder) as files:
+            for file in files:
+                if file.name.endswith(".entry"):
+                    with suppress(OSError):
+                        total += file.stat().st_size
+    return total
 
 
 def _remove_unless_used(path: Path) -> bool:

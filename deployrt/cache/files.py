@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import glob
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -14,8 +14,7 @@ import xxhash
 
 from deployrt.log import logger
 
-_STAGING_END = "." + "[0-9a-f]" * 12 + ".partial"
-STAGING_NAME = f".*{_STAGING_END}"  # As a glob pattern.
+_STAGING_NAME = re.compile(r"\.(.*)\.[0-9a-f]{12}\.partial", re.DOTALL)
 _MAX_STEM_BYTES = 200  # A file name holds 255, and a staging name adds to its stem.
 
 
@@ -26,6 +25,16 @@ def staging_path(target: Path, suffix: str = "") -> Path:
     folder that denies writing. What is made gets ordinary permissions, not private ones.
     """
     return target.with_name(f".{_stem(target)}.{uuid.uuid4().hex[:12]}.partial{suffix}")
+
+
+def staged_in(folder: Path, stem: str | None = None) -> list[Path]:
+    """What has a staging name in ``folder``: all of it, or that of one target."""
+    try:
+        names = [name for name in os.listdir(folder) if name.endswith(".partial")]
+    except OSError:
+        return []
+    matches = filter(None, map(_STAGING_NAME.fullmatch, names))
+    return [folder / match[0] for match in matches if stem in (None, match[1])]
 
 
 @contextmanager
@@ -110,7 +119,7 @@ def sole_writer(path: Path, required: bool = False) -> Iterator[None]:
         logger.debug("Cannot lock %s: %s", path, error)
     try:
         if lock.is_locked:
-            for left_by_a_kill in path.parent.glob(f".{glob.escape(_stem(path))}{_STAGING_END}"):
+            for left_by_a_kill in staged_in(path.parent, _stem(path)):
                 with suppress(OSError):
                     remove(left_by_a_kill)
         yield

@@ -68,6 +68,14 @@ def test_a_write_evicts_the_least_recently_used_of_a_kind(root):
     assert kept(root) == {"graph/a", "graph/c", "graph/d"}
 
 
+def test_a_write_that_fits_ranks_no_entry(root, monkeypatch):
+    """Ranking them all at each write made a first load slower with every model in the cache."""
+    fill(root, "graph/a", "engine/b")
+    monkeypatch.setattr("deployrt.cache.eviction.last_used", pytest.fail)
+    Cache(root, room_for(3)).put("graph", "c", PAYLOAD, "model")
+    assert kept(root) == {"graph/a", "engine/b", "graph/c"}
+
+
 def test_a_small_entry_is_spared_when_a_large_one_has_to_go_anyway(root):
     Cache(root).put("info", "small", b"{}", "model")
     fill(root, "engine/old", "engine/new")
