@@ -84,6 +84,15 @@ def test_labels_and_crops_replace_only_those_of_the_same_photo(predict):
     assert len(crops) == contents("predictions/labels")["a.txt"].count(b"\n")
 
 
+def test_labels_with_other_class_names_get_another_folder(predict):
+    Path("day2/a.png").rename("day2/b.png")
+    for day, names in (("day1", "a\nb\nc\n"), ("day2", "x\ny\nz\n")):
+        Path("names.txt").write_text(names)
+        predict(day, "--save-txt", "--labels", "names.txt")
+    assert contents("predictions/labels")["classes.txt"] == b"a\nb\nc\n"
+    assert contents("predictions/labels_2").keys() == {"classes.txt", "b.txt"}
+
+
 def test_saved_crops_are_no_inputs_unless_they_are_named(predict):
     Path("day1/notes.pdf").touch()
     predict("day1", "--save-txt", "--save-crops")

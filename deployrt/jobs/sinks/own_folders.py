@@ -7,7 +7,7 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -25,9 +25,13 @@ _LONGEST_NAME = 200  # Bytes. File systems allow 255.
 class OwnFolder:
     """``wanted``, or if it holds the user's files or another source's, ``wanted_2`` and so on."""
 
-    def __init__(self, wanted: Path, sources: Sequence[Source], reserved: str = "") -> None:
+    def __init__(
+        self, wanted: Path, sources: Sequence[Source], reserved: Mapping[str, str]
+    ) -> None:
+        """``reserved`` has the names of files that all sources share, with a key to each's text."""
         self._names = _names(sources, reserved)
         owners = {name.casefold(): os.path.abspath(path) for path, name in self._names.items()}
+        owners |= reserved
         for number in count(1):
             self.path = Path(f"{wanted}_{number}") if number > 1 else wanted
             earlier = _owners_in(self.path)
@@ -55,8 +59,8 @@ def file_name(text: str) -> str:
     return plain.encode()[:_LONGEST_NAME].decode(errors="ignore")
 
 
-def _names(sources: Sequence[Source], reserved: str) -> dict[str, str]:
-    names, taken, numbers = {}, {reserved}, Counter[str]()
+def _names(sources: Sequence[Source], reserved: Iterable[str]) -> dict[str, str]:
+    names, taken, numbers = {}, {*reserved}, Counter[str]()
     for source in sources:
         stem = os.fsdecode(os.fsencode(source.relative.stem)[:_LONGEST_NAME])
         name = wanted = str(source.relative.parent / stem)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import cv2
 
+from deployrt.cache import make_key
 from deployrt.errors import OptionError
 from deployrt.jobs.sinks import Sink
 from deployrt.jobs.sinks.files import discard
@@ -53,11 +54,10 @@ class TrainingFiles(NamedTuple):
 
     def sinks(self, sources: Sequence[Source], names: Sequence[str]) -> Iterator[Sink[Any]]:
         if self.labels:
-            yield YoloLabels(
-                OwnFolder(self.folder.absolute() / "labels", sources, "classes"), names
-            )
+            shared = {"classes": make_key(names)}  # Other names would change what old labels mean.
+            yield YoloLabels(OwnFolder(self.folder.absolute() / "labels", sources, shared), names)
         if self.crops:
-            yield Crops(OwnFolder(self.folder.absolute() / "crops", sources))
+            yield Crops(OwnFolder(self.folder.absolute() / "crops", sources, {}))
 
 
 class YoloLabels(StagedFiles):
