@@ -96,5 +96,5 @@ def score_images(
     step = min(batch_size or model.max_batch, model.max_batch) * model.calls_at_once
     warm_up = min(math.ceil(len(paths) / 5), len(paths) - 1) // step * step
     seconds = (times[-1] - times[warm_up]) / (len(paths) - warm_up)
-    metrics, classes, unscored, *for_people = scorer.finish()
-    return Evaluation(len(paths), metrics, classes, unscored, seconds, *for_people)
+    metrics, classes, unscored, tables, curves = scorer.finish()
+    return Evaluation(len(paths), metrics, classes, unscored, seconds, tables, curves)

@@ -29,7 +29,7 @@ class ClassThresholds:
         """``wanted`` has classes by name or id. The rest keep the threshold of ``spec``."""
         if (task := model_class(spec).task) != "detect":
             raise OptionError(f"--class-conf is for detectors, and this model's task is {task}")
-        own = {}
+        own: dict[int, float] = {}
         for word, score in wanted.items():
             check_fraction(f"The threshold for {word}", score)
             own |= dict.fromkeys(class_ids([word], spec.labels), score)

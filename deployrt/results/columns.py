@@ -24,7 +24,9 @@ COLUMNS: dict[str, tuple[tuple[int, ...], type, str]] = {
     "track_ids": ((), np.int64, "one number"),
 }
 ALWAYS = ("boxes", "scores", "label_ids")
-_EMPTY = {name: np.empty((0, *row), kind) for name, (row, kind, _) in COLUMNS.items()}
+_EMPTY: dict[str, np.ndarray] = {
+    name: np.empty((0, *row), kind) for name, (row, kind, _) in COLUMNS.items()
+}
 
 
 def _as_list(name: str) -> Any:

@@ -126,7 +126,7 @@ class DetectionResult(Columns):
         return box_table(self)
 
     @overload
-    def __getitem__(self, index: str) -> Any: ...  # type: ignore[overload-overlap]
+    def __getitem__(self, index: str) -> Any: ...
 
     @overload
     def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> DetectionResult: ...

@@ -14,7 +14,7 @@ from deployrt.log import warn_once
 from deployrt.media.images import to_bgr
 from deployrt.ops.image import values
 from deployrt.ops.paint.cpu import paint
-from deployrt.ops.paint.marks import Colour, Ink
+from deployrt.ops.paint.marks import Colour, Ink, Mark
 from deployrt.results import lettering
 from deployrt.results.names import class_name
 
@@ -90,7 +90,7 @@ def draw_list(
     canvas: np.ndarray, scores: np.ndarray, labels: np.ndarray, names: Sequence[str], pen: Pen
 ) -> None:
     """A caption for each class, down from the top left corner, as far as there is room."""
-    top, ink, marks = 0, inker(pen), []
+    top, ink, marks = 0, inker(pen), list[Mark]()
     for label, score in zip(labels.tolist(), scores.tolist(), strict=True):
         tag = ink(legible_name(names, label)), ink(f"{score:.2f}")
         top += max(len(piece.pixels) for piece in tag)

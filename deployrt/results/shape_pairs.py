@@ -54,4 +54,4 @@ def _masks_alike(
     found, expected = ours.window(row, window), theirs.window(other, window)
     edge = sum(np.count_nonzero(np.diff(expected, axis=axis)) for axis in (0, 1))
     allowed = min(pixels * edge, np.count_nonzero(found | expected) / 2)
-    return np.count_nonzero(found ^ expected) <= allowed + _STRAY_PIXELS
+    return bool(np.count_nonzero(found ^ expected) <= allowed + _STRAY_PIXELS)

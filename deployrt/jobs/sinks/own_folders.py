@@ -36,6 +36,7 @@ class OwnFolder:
             self.path = Path(f"{wanted}_{number}") if number > 1 else wanted
             earlier = _owners_in(self.path)
             if earlier is not None and all(earlier.get(n, one) == one for n, one in owners.items()):
+                owners |= earlier
                 break
         if self.path != wanted:
             logger.warning(
@@ -44,7 +45,7 @@ class OwnFolder:
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             with staged_file(self.path / RECORD_NAME) as record:
-                record.write_text(json.dumps({"version": _VERSION, "sources": earlier | owners}))
+                record.write_text(json.dumps({"version": _VERSION, "sources": owners}))
         self._started = time.strftime("%Y%m%d-%H%M%S")
 
     def name_of(self, item: Item) -> str:

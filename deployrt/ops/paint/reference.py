@@ -16,7 +16,7 @@ Rect = tuple[int, int, int, int]  # Left, top, right and bottom, ends excluded.
 
 
 def paint(canvas: np.ndarray, marks: Sequence[Mark], line: int, text_colour: Colour) -> None:
-    edged = [(_outer_edge(box, line), *rest) for box, *rest in marks if _is_finite(box)]
+    edged = [(_outer_edge(box, line), colour, tag) for box, colour, tag in marks if _is_finite(box)]
     for (left, top, right, bottom), colour, _ in reversed(edged):
         for y in (top, bottom - line):
             _area(canvas, (left, y, right, y + line))[:] = colour

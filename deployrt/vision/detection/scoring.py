@@ -71,7 +71,7 @@ class CocoScorer:
             ("scored", f"{len(classes)} classes in {len(tally.truth.images)} images"),
             *[("not scored", ", ".join(unscored))] * bool(unscored),
         ]
-        table = [tuple(row) for row in (header, *rows)]
+        table = [tuple[object, ...](header), *map(tuple, rows)]
         return Scores(metrics, classes, unscored, [table, totals], curves)
 
     def describe(self, settings: NmsSettings) -> dict[str, Any]:

@@ -84,7 +84,7 @@ def _outlines(box: TrueBox, size: Size) -> tuple[list[np.ndarray], Row]:
     if not all(np.isfinite(one).all() for one in outlines):
         raise ValueError("it holds something that is no number")
     left, top, width, height = box.bbox
-    corners = np.add([[0, 0], [width, 0], [width, height], [0, height]], (left, top))
+    corners = np.array([[0, 0], [width, 0], [width, height], [0, height]]) + np.array([left, top])
     far = max(size)  # pycocotools takes memory for every pixel along an edge.
     clipped = [one.clip(-far, 2 * far) for one in outlines or [corners]]
     return clipped, {} if outlines else {"iscrowd": 1}
