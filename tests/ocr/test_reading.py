@@ -2,6 +2,9 @@
 
 import json
 import pickle
+import runpy
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -63,7 +66,8 @@ def test_a_region_grows_by_its_area_over_its_perimeter():
 def test_a_row_reads_from_left_to_right_whatever_its_tilt():
     row = [box(x, 30 - x // 100, x + 50, 50) for x in (0, 100, 200, 300)]
     boxes = [*row, box(0, 45, 50, 60)]
-    assert in_reading_order(boxes[::-1]) == boxes
+    assert deployrt.vision.ocr.sort_boxes(np.array(boxes[::-1])) == boxes
+    assert in_reading_order([]) == deployrt.vision.ocr.sort_boxes([]) == []
 
 
 @pytest.mark.parametrize("corners", [box(5, 7, 60, 27), [0, 9, 60, 1, 63, 21, 3, 29]])
@@ -100,6 +104,8 @@ def test_a_page_and_its_keywords(model):
     result = model.predict(tiny_page())
     assert [*map(letters, result.text)] == ["c", "a", "b"] and result.cls_labels == []
     assert result == pickle.loads(pickle.dumps(model)).predict(tiny_page())
+    with model.clone() as twin:
+        assert twin.predict(tiny_page()) == result
     grown = model.predict(tiny_page(), det_db_unclip_ratio=2)
     assert grown.boxes[0][1] < result.boxes[0][1]
     assert model.predict(tiny_page(), det_db_box_thresh=1, det_db_thresh=1).text == []
@@ -214,6 +220,24 @@ def test_drawing_stays_on_the_lines():
     assert outlined[10, 50].tolist() == [0, 255, 0] and not outlined[14:26, 14:86].any()
     result.boxes = [[-500, -40, 900, -10, 900, 300, -500, 200]]
     assert result.plot(image).shape == image.shape
+
+
+@pytest.mark.parametrize(
+    "words", ["--model {0}", "--det_model {0}/det.onnx --rec_model {0}/rec.onnx"]
+)
+def test_the_example(folder, tmp_path, monkeypatch, capsys, words):
+    examples = Path(__file__).parents[2] / "examples"
+    words = [word.format(folder) for word in f"{words} --image {{0}}/page.png".split()]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(examples)
+    monkeypatch.setattr("deployrt.set_logger", lambda **levels: None)  # They would outlive it.
+    monkeypatch.setattr("logging.basicConfig", lambda **settings: None)
+    monkeypatch.setattr(sys, "argv", ["", *words, "--backend", "ort"])
+    runpy.run_path(str(examples / "infer_ocr.py"))
+    del sys.modules["common"]
+    *lines, saved = capsys.readouterr().out.splitlines()
+    assert [letters(line.split()[1]) for line in lines] == ["c", "a", "b"]
+    assert cv2.imread(saved.removeprefix("Saved ")).shape == tiny_page().shape
 
 
 def test_commands(folder, model, tmp_path, capsys):

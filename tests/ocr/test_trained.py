@@ -2,38 +2,52 @@
 
 import json
 import pickle
+from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support.backends import options_or_skip
+from support.file_server import mirror, tar_of, tree
 from support.ocr import assert_matches, edits, expected_lines, page, trained_models
 from support.tiny_models import option_for
 
 import deployrt
 from deployrt import ModelFormat
+from deployrt.backends.base import LoadRequest
+from deployrt.backends.tensorrt import rtx
+from deployrt.backends.tensorrt.build import build_plan
+from deployrt.backends.tensorrt.recipe import make_recipe
+from deployrt.cuda.tensorrt import load_tensorrt
 from deployrt.ops.text.regions import crop_line
 from deployrt.vision import ocr
 from deployrt.vision.loader import load_spec
+from deployrt.vision.pipeline.device import why_not_fused
+from deployrt.vision.pipeline.inputs import Inputs
 
 # Between them: both formats, each place of a dictionary, an LSTM, and both backends.
 CASES = [
-    ("ppocr_v2_onnx", "onnxruntime", "form.png"),
-    ("ppocr_v2_paddle", "openvino", "form.png"),
+    ("ppocr_v2_onnx", "onnxruntime", "long_line.png"),
     ("ppocr_v4_paddle", "onnxruntime", "long_line.png"),
     ("ppocr_v5_onnx", "openvino", "chinese_english.png"),
     ("ppocr_v6_onnx", "onnxruntime", "long_line.png"),
 ]
 V4 = "ppocr_v4_onnx"
+GRAPHS = [
+    *(f"ppocr_{one}/*det*" for one in ("v2_onnx", "v4_onnx", "v4_paddle", "v5_onnx", "v6_onnx")),
+    *(f"ppocr_{one}/*cls*" for one in ("v4_onnx", "v4_paddle")),
+    *(f"ppocr_v{version}_onnx/*rec*" for version in "23456"),
+    *(f"ppocr_v{version}_paddle/*rec*" for version in "24"),
+]
 
 
 @pytest.fixture(scope="module")
 def models(shared, tmp_path_factory):
-    names = [V4, *(name for name, _, _ in CASES)]
-    return trained_models(shared, tmp_path_factory.mktemp("ocr"), *names)
+    return trained_models(shared, tmp_path_factory.mktemp("ocr"))
 
 
 def quick(backend):
-    return option_for(backend, compare_backends=False)
+    return option_for(backend, compare_backends=False, cpu_thread_num=1)
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +60,33 @@ def v4(models):
 def test_a_page_reads_as_in_paddleocr(shared, models, name, backend, file):
     with deployrt.load(models / name, quick(backend)) as model:
         assert_matches(model.predict(page(shared, file)), expected_lines(shared, name)[file])
+
+
+def test_an_official_name_loads_its_four_downloads(shared, models):
+    files = models / "ppocr_v2_paddle"
+    with mirror() as server:
+        server.files["ppocr_keys_v1.txt"] = (files / "ppocr_keys_v1.txt").read_bytes()
+        for folder in filter(Path.is_dir, files.iterdir()):
+            name = folder.name.replace("v4", "v2")
+            packed = {f"{name}/{file}": data for file, data in tree(folder).items()}
+            server.files[f"{name}.tar"] = tar_of(packed, "w")
+        with deployrt.load("ch_PP-OCRv2", quick("openvino")) as model:
+            result = model.predict(page(shared, "form.png"))
+    assert_matches(result, expected_lines(shared, files.name)["form.png"])
+
+
+@pytest.mark.parametrize("pattern", GRAPHS)
+def test_tensorrt_rtx_builds_one_engine_for_every_size(models, monkeypatch, pattern):
+    pytest.importorskip("tensorrt_rtx")
+    if not (library := load_tensorrt()).is_rtx:
+        pytest.skip("the installed TensorRT hides TensorRT-RTX")
+    monkeypatch.setattr(rtx, "CAPABILITY", "SM86")  # There is no current GPU.
+    (path,) = models.glob(pattern)
+    spec, option = load_spec(path), option_for("tensorrt", optimization_level=0)
+    option.trt_option.max_batch_size = 1 if "det" in pattern else 8
+    assert why_not_fused(spec) is None
+    recipe = make_recipe(LoadRequest(spec.store, option, Inputs(spec).ranges()), library, "any")
+    assert build_plan(recipe, nullcontext(), "of a test")[1:4] == b"trt"
 
 
 def test_a_batch_keeps_the_reading_order_and_a_blank_page_has_no_line(shared, v4):

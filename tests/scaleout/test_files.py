@@ -74,7 +74,9 @@ def test_equals_one_process_also_when_a_worker_is_killed(
             assert path.name in str(result)
 
 
-def test_file_that_always_kills_is_skipped_and_warnings_arrive(ray, alone, tmp_path, caplog):
+def test_file_that_always_kills_is_skipped_and_warnings_arrive(
+    ray, alone, tmp_path, caplog, monkeypatch
+):
     # This starts four workers, so the model is one that loads at once. It is of another task, too.
     deadly, harmless = list(alone)[:2]
     folder = tiny_classifier(tmp_path)
@@ -86,10 +88,13 @@ def test_file_that_always_kills_is_skipped_and_warnings_arrive(ray, alone, tmp_p
             os.kill(os.getpid(), signal.SIGKILL)
         deployrt.log.logger.warning("heard from a worker")
 
-    first, second = predict_files([deadly, harmless], folder, workers=1, annotate=die, topk=2)
+    monkeypatch.chdir(tmp_path)  # The workers start elsewhere.
+    Path("names.txt").write_text("\n".join("abcdefg"))
+    how = {"workers": 1, "annotate": die, "topk": 2, "load_keywords": {"labels": "names.txt"}}
+    first, second = predict_files([deadly, harmless], folder, **how)
     assert isinstance(first[1], deployrt.InputError)
     assert "workers died" in str(first[1])
-    assert second[1] == expected
+    assert second[1] == expected and second[1].names == tuple("abcdefg")
     assert "heard from a worker" in caplog.messages
 
 

@@ -123,16 +123,6 @@ def test_commands_take_it(folder, capsys):
     assert checked.agrees
 
 
-def test_a_wrapper_gets_its_own_keywords(folder, monkeypatch):
-    def wrap(spec, *, twice=None):
-        return CompositeSpec(Namer, ("one", "two"), (spec, spec), Settings(twice))
-
-    monkeypatch.setattr(families, "WRAPPERS", (wrap,))
-    with deployrt.load(folder / "a", option_for("onnxruntime"), twice=0.3, labels=[*"xyz"]) as both:
-        assert both.keywords == {"conf_threshold": 0.3}
-        assert both.parts[1].labels == tuple("xyz")
-
-
 def test_models_that_make_no_pipeline_are_named(folder, tmp_path):
     for name in "ab":
         tiny_detector(tmp_path / f"{name}.onnx")

@@ -7,6 +7,7 @@ from deployrt.vision.ocr.fastdeploy import PPOCRv2 as PPOCRv2
 from deployrt.vision.ocr.fastdeploy import PPOCRv3 as PPOCRv3
 from deployrt.vision.ocr.fastdeploy import PPOCRv4 as PPOCRv4
 from deployrt.vision.ocr.fastdeploy import Recognizer as Recognizer
+from deployrt.vision.ocr.fastdeploy import sort_boxes as sort_boxes
 from deployrt.vision.ocr.model import DirectionClassifier as DirectionClassifier
 from deployrt.vision.ocr.model import TextDetector as TextDetector
 from deployrt.vision.ocr.model import TextRecognizer as TextRecognizer

@@ -11,6 +11,7 @@ from deployrt.errors import OptionError
 from deployrt.formats.open import File
 from deployrt.ops.image import values
 from deployrt.ops.image.preprocessing import Preprocessing
+from deployrt.ops.text.regions import in_reading_order
 from deployrt.ops.text.steps import ResizePage
 from deployrt.option import ModelFormat, RuntimeOption
 from deployrt.results.ocr import OCRResult
@@ -18,6 +19,11 @@ from deployrt.vision.clues import Clues
 from deployrt.vision.ocr import specs
 from deployrt.vision.ocr.model import DirectionClassifier, TextDetector, TextRecognizer
 from deployrt.vision.ocr.pipeline import PPOCR, OcrSpec
+
+
+def sort_boxes(boxes: Iterable[Any]) -> list[list[int]]:
+    """Boxes of 8 numbers, in reading order."""
+    return in_reading_order(OCRResult(list(boxes)).corners.reshape(-1, 8).tolist())
 
 
 def _of(processor: str, name: str) -> Any:
