@@ -91,7 +91,7 @@ class Keywords:
                     checked[keyword] = self._checked(keyword, value)
                 except ValidationError as error:
                     problems += [(keyword, one["type"], one["msg"]) for one in error.errors()]
-                except OptionError as error:
+                except ValueError as error:  # An OptionError, or an id of thousands of digits.
                     problems.append((keyword, "value_error", str(error)))
             if len(problems) >= MAX_REPORTED_PROBLEMS:
                 break

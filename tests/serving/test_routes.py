@@ -71,7 +71,7 @@ def test_classes_as_people_write_them(client, picodet, photos):
     ):
         assert scores(client.post("/predict", **sent)) == expected
     assert "Did you mean 'person'" in client.post("/predict?classes=persn", content=b"x").text
-    for classes in ("person," * 9999, [[0]], True):
+    for classes in ("person," * 9999, "9" * 5000, [[0]], True):
         refused = client.post("/predict", json={"image": "abcd", "classes": classes})
         assert refused.status_code == 422
 
