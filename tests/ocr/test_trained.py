@@ -1,6 +1,8 @@
 """The trained PP-OCR pipelines against PaddleOCR's results, and FastDeploy's classes on them."""
 
+import fnmatch
 import json
+import os
 import pickle
 from contextlib import nullcontext
 from pathlib import Path
@@ -25,20 +27,20 @@ from deployrt.vision.loader import load_spec
 from deployrt.vision.pipeline.device import why_not_fused
 from deployrt.vision.pipeline.inputs import Inputs
 
+V4 = "ppocr_v4_onnx"
 # Between them: both formats, each place of a dictionary, an LSTM, and both backends.
 CASES = [
     ("ppocr_v2_onnx", "onnxruntime", "long_line.png"),
     ("ppocr_v4_paddle", "onnxruntime", "long_line.png"),
     ("ppocr_v5_onnx", "openvino", "chinese_english.png"),
-    ("ppocr_v6_onnx", "onnxruntime", "long_line.png"),
 ]
-V4 = "ppocr_v4_onnx"
-GRAPHS = [
-    *(f"ppocr_{one}/*det*" for one in ("v2_onnx", "v4_onnx", "v4_paddle", "v5_onnx", "v6_onnx")),
-    *(f"ppocr_{one}/*cls*" for one in ("v4_onnx", "v4_paddle")),
-    *(f"ppocr_v{version}_onnx/*rec*" for version in "23456"),
-    *(f"ppocr_v{version}_paddle/*rec*" for version in "24"),
-]
+# The first names both its height and its width "?".
+GRAPHS = ["v3_onnx/*det*", "v4_paddle/*cls*", "v2_paddle/*rec*", "v4_paddle/*rec*"]
+if os.environ.get("DEPLOYRT_TEST_OCR_ALL"):  # Every page and graph, which takes minutes.
+    NAMES = [*(f"v{one}_onnx" for one in "23456"), "v2_paddle", "v4_paddle", "v4_onnx_no_cls"]
+    CASES = [(f"ppocr_{name}", on, "*") for name in NAMES for on in ("openvino", "onnxruntime")]
+    GRAPHS += [f"{name}/*det*" for name in ("v4_onnx", "v4_paddle", "v5_onnx", "v6_onnx")]
+    GRAPHS += [f"v{one}_onnx/*cls*" for one in "245"] + [f"v{one}_onnx/*rec*" for one in "23456"]
 
 
 @pytest.fixture(scope="module")
@@ -56,10 +58,16 @@ def v4(models):
         yield model
 
 
-@pytest.mark.parametrize(("name", "backend", "file"), CASES)
-def test_a_page_reads_as_in_paddleocr(shared, models, name, backend, file):
+@pytest.mark.parametrize(("name", "backend", "pattern"), CASES)
+def test_pages_read_as_in_paddleocr(shared, models, name, backend, pattern):
+    expected = expected_lines(shared, name)
+    images = {file: page(shared, file) for file in fnmatch.filter(expected, pattern)}
     with deployrt.load(models / name, quick(backend)) as model:
-        assert_matches(model.predict(page(shared, file)), expected_lines(shared, name)[file])
+        results = [model.predict(image) for image in images.values()]
+        assert len(results) == 1 or model.batch_predict(images.values()) == results
+    assert results
+    for file, result in zip(images, results, strict=True):
+        assert_matches(result, expected[file])
 
 
 def test_an_official_name_loads_its_four_downloads(shared, models):
@@ -81,7 +89,7 @@ def test_tensorrt_rtx_builds_one_engine_for_every_size(models, monkeypatch, patt
     if not (library := load_tensorrt()).is_rtx:
         pytest.skip("the installed TensorRT hides TensorRT-RTX")
     monkeypatch.setattr(rtx, "CAPABILITY", "SM86")  # There is no current GPU.
-    (path,) = models.glob(pattern)
+    (path,) = models.glob(f"ppocr_{pattern}")
     spec, option = load_spec(path), option_for("tensorrt", optimization_level=0)
     option.trt_option.max_batch_size = 1 if "det" in pattern else 8
     assert why_not_fused(spec) is None

@@ -18,6 +18,7 @@ MAX_MODEL_BYTES = 2**31 - 1  # Graphs reach backends as one protobuf message, wh
 MAX_TENSOR_ELEMENTS = 2**31 - 1
 
 _VALUE_FIELDS = ("float_data", "int32_data", "int64_data", "uint64_data", "double_data")
+_NAMES_OF_UNKNOWN = ("?", "None", "-1")
 
 
 def read_model(file: Path | bytes, name: str) -> ir.Model:
@@ -30,6 +31,7 @@ def read_model(file: Path | bytes, name: str) -> ir.Model:
             _load_external(tensor, file, name)
         _check_data(tensor, name)
     _check_wiring(proto.graph, name)
+    _unname_unknown_sizes(proto.graph)
     # Protobuf hands over text that is not UTF-8 as bytes.
     metadata = {_as_text(entry.key): _as_text(entry.value) for entry in proto.metadata_props}
     onnx.helper.set_model_props(proto, metadata)
@@ -167,6 +169,18 @@ def _check_wiring(graph: onnx.GraphProto, name: str) -> None:
             raise ModelError(
                 f"{name} is damaged: it uses the tensor {value!r} but never defines it"
             )
+
+
+def _unname_unknown_sizes(graph: onnx.GraphProto) -> None:
+    """Old exporters name every open size "?", and TensorRT holds sizes of one name to be equal."""
+
+    def unknown(values: Iterable[onnx.ValueInfoProto]) -> list[onnx.TensorShapeProto.Dimension]:
+        sizes = (size for value in values for size in value.type.tensor_type.shape.dim)
+        return [size for size in sizes if size.dim_param in _NAMES_OF_UNKNOWN]
+
+    if len(unknown(graph.input)) > 1:  # Other graphs keep their bytes, and so their engines.
+        for size in unknown([*graph.input, *graph.output, *graph.value_info]):
+            size.ClearField("dim_param")
 
 
 def _as_text(text: str | bytes) -> str:
