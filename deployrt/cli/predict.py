@@ -112,7 +112,7 @@ def run(args: argparse.Namespace) -> int:
     from deployrt.jobs.sinks.counts import CountsSink
     from deployrt.results.names import class_name
     from deployrt.vision.job_option import option_for_job
-    from deployrt.vision.loader import start_model
+    from deployrt.vision.loader import model_class, start_model
 
     option = option_from(args)
     option.trt_option.requested_batch_size = args.batch_size
@@ -124,7 +124,8 @@ def run(args: argparse.Namespace) -> int:
     if "-" not in (args.json, args.coco, args.csv):
         wanted = [class_name(spec.labels, label) for label in plan.selection.classes or ()]
         is_lone = len(plan.images) + len(plan.videos) == 1
-        counts = CountsSink(partial(say, stdout=sys.stdout), is_lone, wanted)
+        countable = model_class(spec).task != "semantic"
+        counts = CountsSink(partial(say, stdout=sys.stdout), is_lone, wanted, countable)
     with ExitStack() as stack:
         # The sinks hold the real stdout. Ray prints a worker's death on whichever is current.
         stack.enter_context(redirect_stdout(sys.stderr))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from deployrt.ops.paint.marks import Colour
 from deployrt.results.drawing import Pen, class_colour, draw_tags, legible_name, whole_points
 from deployrt.tracking.gates import Line, Point, Zone
 
@@ -55,11 +56,12 @@ class Overlay(NamedTuple):
             texts.append((text, _ZONE_LABEL))
         row = 44 * pen.font_size
         tags = [(*one, np.array([0, n * row])) for n, one in enumerate(texts, 1)] + arrows
-        draw_tags(canvas, *zip(*tags, strict=True), pen)
+        words, labels, places = zip(*tags, strict=True)
+        draw_tags(canvas, words, labels, places, pen)
         return canvas
 
 
-def _strokes(label: int, pen: Pen) -> list[tuple[Sequence[int], int]]:
+def _strokes(label: int, pen: Pen) -> list[tuple[Colour, int]]:
     """A white rim shows on any ground."""
     return [((255, 255, 255), 2 * pen.line_size + 1), (class_colour(label), pen.line_size)]
 

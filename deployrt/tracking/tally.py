@@ -27,7 +27,8 @@ class Followed:
 class Tally:
     def __init__(self, lines: Sequence[Line], zones: Sequence[Zone], depth: float) -> None:
         """The point of a box that counts is at its middle, and ``depth`` of the way down."""
-        self._gates, self._lines, self._depth = [*lines, *zones], len(lines), depth
+        self._gates: list[Line | Zone] = [*lines, *zones]
+        self._lines, self._depth = len(lines), depth
         self._followed: dict[int, Followed] = {}
         self._totals: list[dict[str, dict[str, int]]] = [{} for _ in self._gates]
         self._distinct = Counter[str]()

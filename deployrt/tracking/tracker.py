@@ -104,7 +104,8 @@ class Tracker:
         return Overlay(self._lines, self._zones, trails, self.to_dict())
 
     def _warn_of_gates_outside(self, source: str, height: int, width: int) -> None:
-        for gate in (*self._lines, *self._zones):
+        gates: list[Line | Zone] = [*self._lines, *self._zones]
+        for gate in gates:
             least, most = np.min(gate.points, axis=0), np.max(gate.points, axis=0)
             if (most <= 1).all() or (most < 0).any() or (least > (width, height)).any():
                 numbers = ",".join(f"{number:g}" for number in np.ravel(gate.points))

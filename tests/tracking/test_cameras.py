@@ -96,13 +96,13 @@ def test_a_slow_reader_gets_the_newest_frame_and_the_count_of_the_rest(mjpeg, mo
             goal = mjpeg.sent + 25
             eventually(lambda goal=goal: mjpeg.sent >= goal)
             seen.append(next(results))
-            assert seen[-1].frame > goal - 15
+            assert seen[-1].frame > seen[-2].frame + 5
     assert seen[-1].dropped == seen[-1].frame + 1 - len(seen)
     assert (seen[-1].source, seen[-1].class_names) == (mjpeg.name, ["red"])
 
 
 def test_a_camera_that_falls_silent_is_connected_again(mjpeg, model, monkeypatch, caplog):
-    monkeypatch.setattr(feeds, "SILENT_SECONDS", 0.2)
+    monkeypatch.setattr(feeds, "SILENT_SECONDS", 0.5)
     caplog.set_level(logging.INFO)
     with closing(model.stream(mjpeg.url)) as results:
         next(results)

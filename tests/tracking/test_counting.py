@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 
 import cv2
@@ -13,6 +14,7 @@ from support.videos import play, record
 from support.zoo import open_entry
 
 import deployrt
+from deployrt.cli import main
 from deployrt.jobs import predict_all
 from deployrt.results.drawing import class_colour
 
@@ -154,3 +156,14 @@ def test_only_detectors_track(shared):
     model = open_entry("yolov8n_cls", shared).load()
     with model, pytest.raises(deployrt.OptionError, match="task is classify"):
         predict_all(model, "door.mp4", track=True)
+
+
+def test_a_label_maps_classes_are_present_rather_than_counted(shared, capfd):
+    for name in ("a.png", "b.png"):
+        cv2.imwrite(name, scene())
+    model = ["--model", str(open_entry("pp_liteseg_small", shared).path), "--csv", "t.csv"]
+    assert main(["predict", "a.png", "b.png", "door.mp4", "--end", ".05", "--no-save", *model]) == 0
+    first, _, total, _, of_video, *_ = capfd.readouterr().out.splitlines()
+    assert re.fullmatch(r"a.png: class \d+(, class \d+)*", first)
+    assert total.endswith(" in 2") and of_video.endswith(": in 2 of them")
+    assert sum(int(row["pixels"]) for row in rows_of("t.csv")) == 4 * 128 * 128

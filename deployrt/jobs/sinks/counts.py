@@ -22,9 +22,12 @@ class _Sums:
 
 
 class CountsSink(Gathering):
-    def __init__(self, say: Callable[..., object], in_full: bool, wanted: Sequence[str]) -> None:
+    def __init__(
+        self, say: Callable[..., object], in_full: bool, wanted: Sequence[str], countable: bool
+    ) -> None:
         """``say`` takes lines. ``in_full`` lists each finding. Totals name the ``wanted`` classes
-        even at zero."""
+        even at zero. What is not ``countable``, as in a label map, is only present or absent."""
+        self._countable = countable
         self._say_all, self._in_full, self._none = say, in_full, dict.fromkeys(wanted, 0)
         self._lines: list[str] = []
         self._say = self._lines.append
@@ -52,7 +55,8 @@ class CountsSink(Gathering):
         if video:
             sums.most |= summary.counts
         elif not isinstance(record.result, Recalled):
-            self._say(f"{item.source}: {_listed(summary.counts)}")
+            words = _listed(summary.counts) if self._countable else _present(summary.counts)
+            self._say(f"{item.source}: {words}")
             for line in summary.lines:
                 self._say(f"  {line}")
         if item.live:  # Its totals may be days away.
@@ -75,12 +79,13 @@ class CountsSink(Gathering):
         for video, sums in finished.items():
             sums.total.update(self._none)
             if video:
-                self._lines += _about_frames(video, sums)
+                self._lines += _about_frames(video, sums, self._countable)
             elif sums.pictures > 1:
-                self._say(f"Total in {sums.pictures} images: {_listed(sums.total)}")
+                words = _listed(sums.total) if self._countable else _present(sums.total, " in {}")
+                self._say(f"Total in {sums.pictures} images: {words}")
 
 
-def _about_frames(source: str, sums: _Sums) -> Iterator[str]:
+def _about_frames(source: str, sums: _Sums, countable: bool) -> Iterator[str]:
     live, extras = sums.newest.item.live, sums.newest.extras
     sums.total.update(dict.fromkeys(extras.get("distinct", ()), 0))  # Weak boxes may name a track.
     losses = f", {live.dropped} dropped, {live.reconnects} reconnects" if live else ""
@@ -89,7 +94,8 @@ def _about_frames(source: str, sums: _Sums) -> Iterator[str]:
     for name, number in sums.total.most_common():
         tracks = f"{extras['distinct'].get(name, 0)} distinct, " if "distinct" in extras else ""
         most, mean = sums.most[name], number / sums.pictures
-        yield f"  {_named(name)}: {tracks}at most {most} in a frame, {mean:.2f} on average"
+        words = f"{tracks}at most {most} in a frame, {mean:.2f} on average"
+        yield f"  {_named(name)}: {words if countable else f'in {number} of them'}"
     for gate, key in (("line", "crossings"), ("zone", "zones")):
         for place, counts in enumerate(extras.get(key, ())):
             classes = extras[f"{key}_by_class"][place].items()
@@ -103,6 +109,11 @@ def _in_words(counts: Mapping[str, int]) -> str:
 
 def _named(name: str) -> str:
     return f"class {name}" if name.isdecimal() else name
+
+
+def _present(counts: Counter[str], how_often: str = "") -> str:
+    parts = (_named(name) + how_often.format(n) for name, n in counts.most_common())
+    return ", ".join(parts) or "nothing found"
 
 
 def _listed(counts: Counter[str]) -> str:

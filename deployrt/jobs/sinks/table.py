@@ -25,7 +25,7 @@ from deployrt.vision.record import Record
 # Version 1 of the format. A later one adds its columns last.
 _BOX = ("x1", "y1", "x2", "y2")
 _PLACE = ("source", "frame", "seconds", "time")
-_FINDING = ("track_id", "class", "label_id", "score", *_BOX, "text", "events", "error")
+_FINDING = ("track_id", "class", "label_id", "score", *_BOX, "text", "pixels", "events", "error")
 # Where Excel splits at ";", a cell starts after each. Full-width signs count in East Asia.
 _BEFORE_FORMULA = re.compile(r'(?:^|;)(?=[\s"]*[-=+@\uff1d\uff0b\uff0d\uff20])')
 
