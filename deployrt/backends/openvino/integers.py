@@ -39,10 +39,11 @@ def _saturates(core: Any) -> bool:
 
 
 def count_layers(compiled: Any, *types: str) -> int:
-    """The layers with weights that really compute in one of these types."""
-    facts = (layer.get_rt_info() for layer in compiled.get_runtime_model().get_ops())
-    layers = [one for one in facts if one["layerType"].astype(str) in _LAYERS]
-    return sum(one["runtimePrecision"].astype(str) in types for one in layers)
+    """The layers with weights that really compute in one of these types. What they read tells it:
+    ``runtimePrecision`` says i8 also for a layer in floats that only stores its weights so."""
+    layers = compiled.get_runtime_model().get_ops()
+    learned = [one for one in layers if one.get_rt_info()["layerType"].astype(str) in _LAYERS]
+    return sum(one.get_input_element_type(0).get_type_name() in types for one in learned)
 
 
 def keep_order_of_ties(network: Any) -> None:
