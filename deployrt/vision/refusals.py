@@ -20,7 +20,8 @@ BARE_NETWORK = "deployrt.Runtime runs it as a bare network, and gives its raw ou
 _KNOWN_TASKS = ("", "detect", "classify", "segment", "pose", "obb", "semantic")
 _DETR_ADVICE = (
     "deployrt.load runs RT-DETR, D-FINE and RF-DETR as Ultralytics, transformers and their authors "
-    f"export them. For another form, {BARE_NETWORK}"
+    "export them, under the tensor names that they give. An export from transformers needs "
+    f"{CONFIG} and {PROCESSOR} beside it. For another form, {BARE_NETWORK}"
 )
 
 

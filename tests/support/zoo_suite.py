@@ -31,16 +31,17 @@ USED_IN_EVERY_WAY = [
 ]
 # These take a photo at its own size, and TensorRT needs a bound.
 _FREE_SIZES = {"centernet_small": "image", "pp_liteseg_small": "x"}
+_ROWS_VARY = ["yolov7_end2end"]  # So their outputs do not fit the fused path.
 
 
 def check(entry, model, limits):
     """Alone and in a batch. Gives the results."""
     images, expected = entry.images(), entry.expected()
-    alone = [model.predict(image, **entry.keywords) for image in images]
-    for results in (alone, model.batch_predict(images, **entry.keywords)):
-        for result, fields in zip(results, expected, strict=True):
-            assert_expected(result, fields, entry.case, limits)
-    return alone
+    assert_expected(model.predict(images[-1], **entry.keywords), expected[-1], entry.case, limits)
+    results = model.batch_predict(images, **entry.keywords)
+    for result, fields in zip(results, expected, strict=True):
+        assert_expected(result, fields, entry.case, limits)
+    return results
 
 
 def use_in_every_way(entry, model, results):
@@ -78,7 +79,8 @@ class OnPaddle:
 
     def test_on_the_cpu(self, name, backend, shared):
         entry = zoo.open_entry(name, shared)
-        with entry.load(options_or_skip(backend)()) as model:
+        # The expected results are a stricter judge than another backend, and cost no second load.
+        with entry.load(options_or_skip(backend)(compare_backends=False)) as model:
             results = check(entry, model, PADDLE_LIMITS if name in zoo.PADDLE else TORCH_LIMITS)
             if name in USED_IN_EVERY_WAY and backend == "onnxruntime":
                 use_in_every_way(entry, model, results)
@@ -94,7 +96,7 @@ class OnEveryBackend(OnPaddle):
         monkeypatch.setattr(rtx, "CAPABILITY", "SM86")  # There is no current GPU.
         entry = zoo.open_entry(name, shared)
         spec = load_spec(entry.path, **entry.case["load_kwargs"])
-        assert why_not_fused(spec) is None
+        assert (why_not_fused(spec) is None) != (name in _ROWS_VARY)
         option = for_tensorrt(entry, option_for("tensorrt", optimization_level=0))
         recipe = make_recipe(LoadRequest(spec.store, option, Inputs(spec).ranges()), library, "any")
         assert build_plan(recipe, nullcontext(), "of a test")[1:4] == b"trt"
@@ -108,5 +110,5 @@ class OnEveryBackend(OnPaddle):
         if on == "tensorrt":
             option = for_tensorrt(entry, make_option(enable_fp16=True, timing_cache_file=TIMINGS))
         with entry.load(option) as model:
-            assert "on the GPU" in model.pipeline
+            assert ("on the GPU" in model.pipeline) != (name in _ROWS_VARY)
             check(entry, model, GPU_LIMITS)

@@ -1,5 +1,7 @@
 """What holds for the zoo as a whole, and for single entries."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import onnx
@@ -25,15 +27,47 @@ def test_depth_is_refused_by_name(shared):
         zoo.open_entry("yolo26n_depth", shared).load()
 
 
-@pytest.mark.parametrize("name", ["rtdetr_ultralytics", "rtdetr_ultralytics_8_3"])
-def test_ultralytics_rtdetr_is_known_without_its_metadata(name, shared, tmp_path):
-    path = zoo.open_entry(name, shared).path
-    model = onnx.load(path)
+def anonymous(entry, folder, rename_tensors):
+    """The entry's graph alone, under another name and with no metadata."""
+    model = onnx.load(next(entry.folder.glob("*.onnx")))
     del model.metadata_props[:]
-    onnx.save(model, tmp_path / "bare.onnx")
-    bare, spec = load_spec(tmp_path / "bare.onnx"), load_spec(path)
-    assert (bare.family, bare.decoder) == ("RTDETR", spec.decoder)
+    graph = model.graph
+    ends = [*graph.input, *graph.output] if rename_tensors else []
+    names = {value.name: f"tensor{number}" for number, value in enumerate(ends)}
+    for value in ends:
+        value.name = names[value.name]
+    for node in graph.node:
+        for tensors in (node.input, node.output):
+            tensors[:] = [names.get(name, name) for name in tensors]
+    onnx.save(model, folder / "network.onnx")
+    return folder / "network.onnx"
+
+
+@pytest.mark.parametrize(
+    "name", [*zoo.YOLO_BOXES, *zoo.YOLO_SHAPES, "rtdetr_ultralytics", "rtdetr_ultralytics_8_3"]
+)
+def test_the_graph_alone_is_read_alike(name, shared, tmp_path):
+    entry = zoo.open_entry(name, shared)
+    bare, spec = load_spec(anonymous(entry, tmp_path, True)), load_spec(entry.path)
+    assert replace(bare.decoder, outputs=()) == replace(spec.decoder, outputs=())
     assert (bare.preprocessing, bare.settings) == (spec.preprocessing, spec.settings)
+
+
+@pytest.mark.parametrize(
+    ("name", "rename_tensors", "words"),
+    [
+        ("hf_rtdetr", False, "needs config.json and preprocessor_config.json"),
+        ("hf_segformer", False, "config.json and preprocessor_config.json"),
+        ("rfdetr", True, "under the tensor names"),
+        ("rtdetr_authors", True, "bare network"),
+        ("yolov8n_cls", False, "Pass mean= and std="),
+        ("yolo26n_sem", False, "depth or semantic"),
+        ("yolo26n_depth", False, "depth or semantic"),
+    ],
+)
+def test_a_graph_that_does_not_say_enough_is_refused(name, rename_tensors, words, shared, tmp_path):
+    with pytest.raises(deployrt.ModelError, match=words):
+        load_spec(anonymous(zoo.open_entry(name, shared), tmp_path, rename_tensors))
 
 
 @pytest.mark.parametrize(
