@@ -63,7 +63,8 @@ class Tracker:
         """
         seconds = self._checked_time(result, seconds)
         self._warn_of_long_gaps(seconds)
-        result._checked_length()
+        if not (is_plain := result._only_fresh_boxes()):
+            result._checked_length()
         boxes, scores, labels = result.boxes_array, result.scores_array, result.label_ids_array
         is_sure = scores >= self._min_score
         ids = self._tracks.update(boxes, scores, labels, is_sure, seconds)
@@ -74,6 +75,11 @@ class Tracker:
         if self._frames % _FRAMES_BETWEEN_SWEEPS == 0:
             self._tally.forget_all_but(self._tracks.ids)
         (shown,) = (ids * is_sure).nonzero()
+        if is_plain:  # Looking for other columns would take a tenth of the time.
+            part = result.from_arrays(
+                boxes.take(shown, 0), scores[shown], labels[shown], result.names
+            )
+            return result._from_same_image(part).attach(track_ids=ids[shown])
         return result._take(shown).attach(track_ids=ids[shown])
 
     @property
