@@ -22,6 +22,7 @@ if __name__ == "__main__":
     model = AutoDetectionModel.from_pretrained(
         "ultralytics", model_path=file, device="cpu", task="detect"
     )
+    model.device = "cpu"  # Given SAHI's torch.device, Ultralytics loads the file for every tile.
     for line in sys.stdin:
         path, tile, model.confidence_threshold = json.loads(line)
         picture = cv2.cvtColor(cv2.imread(path), cv2.COLOR_BGR2RGB)

@@ -15,6 +15,7 @@ from deployrt.backends.tensorrt import rtx
 from deployrt.backends.tensorrt.build import build_plan
 from deployrt.backends.tensorrt.recipe import make_recipe
 from deployrt.cuda.tensorrt import load_tensorrt
+from deployrt.errors import BackendError
 from deployrt.vision.loader import load_spec
 from deployrt.vision.pipeline.device import why_not_fused
 from deployrt.vision.pipeline.inputs import Inputs
@@ -32,6 +33,8 @@ USED_IN_EVERY_WAY = [
 # These take a photo at its own size, and TensorRT needs a bound.
 _FREE_SIZES = {"centernet_small": "image", "pp_liteseg_small": "x"}
 _ROWS_VARY = ["yolov7_end2end"]  # So their outputs do not fit the fused path.
+# TensorRT-RTX 1.7 lacks these operators, of the NMS that two exports keep in their graphs.
+_RTX_LACKS = {"yolov7_end2end": "NonMaxSuppression", "yolov8n_seg_nms": "NonZero"}
 
 
 def check(entry, model, limits):
@@ -89,7 +92,7 @@ class OnPaddle:
 class OnEveryBackend(OnPaddle):
     backends = ("openvino", "onnxruntime")
 
-    def test_tensorrt_rtx_builds_it(self, name, shared, monkeypatch):
+    def test_on_tensorrt_rtx(self, name, shared, monkeypatch):
         pytest.importorskip("tensorrt_rtx")
         if not (library := load_tensorrt()).is_rtx:
             pytest.skip("the installed TensorRT hides TensorRT-RTX")
@@ -99,7 +102,11 @@ class OnEveryBackend(OnPaddle):
         assert (why_not_fused(spec) is None) != (name in _ROWS_VARY)
         option = for_tensorrt(entry, option_for("tensorrt", optimization_level=0))
         recipe = make_recipe(LoadRequest(spec.store, option, Inputs(spec).ranges()), library, "any")
-        assert build_plan(recipe, nullcontext(), "of a test")[1:4] == b"trt"
+        if operator := _RTX_LACKS.get(name):
+            with pytest.raises(BackendError, match=operator):
+                build_plan(recipe, nullcontext(), "of a test")
+        else:
+            assert build_plan(recipe, nullcontext(), "of a test")[1:4] == b"trt"
 
     @pytest.mark.gpu
     @pytest.mark.timeout(3600)
