@@ -29,6 +29,11 @@ def check_quantised(request: LoadRequest) -> None:
 def check_precision(session: Session, request: LoadRequest, candidate: Candidate) -> None:
     """Another precision is a warning, or with the strict option an error."""
     asked, option = request.option.precision, request.option
+    if asked is None and IN_FLOATS in session.detail:  # Right, but slower than the original.
+        warn_once(
+            f"{request.store.source.name} runs on {candidate.name} with its {session.detail}. "
+            "Another backend may run it in INT8: deployrt inspect shows each."
+        )
     if asked is None or asked == session.precision:
         return
     reason = f"in {session.precision.upper()}, not in {asked.upper()}"

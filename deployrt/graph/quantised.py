@@ -14,7 +14,7 @@ LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 # Layers of whole numbers, and the input that is the signed factor of their products.
 INTEGER_LAYERS = {"ConvInteger": 1, "MatMulInteger": 1, "QLinearConv": 3, "QLinearMatMul": 3}
 # A backend carries these out on the integers.
-_MOVES = ("Concat", "Flatten", "MaxPool", "Pad", "Relu", "Reshape", "Resize", "Transpose")
+_MOVES = ("Concat", "Flatten", "MaxPool", "Pad", "Relu", "Reshape", "Resize", "Split", "Transpose")
 _WHOLE = (ir.DataType.INT8, ir.DataType.UINT8, ir.DataType.INT32)
 
 
