@@ -40,6 +40,7 @@ def measure(
         return {
             "precision": chosen.precision,
             "version": chosen.version,
+            "detail": chosen.detail,
             "pipeline": model.pipeline,
             "detections": detections,
             "first_result_s": first_result,

@@ -168,3 +168,6 @@ def _print(rows: list[dict[str, Any]]) -> None:
             [["backend", "median", "p99", *stages, "stream/s", "host MB", "GPU MB"], *table]
         )
         print("Times are in milliseconds.")
+        for row in measured:
+            if "layers" in row["detail"]:
+                print(f"{row['backend']}: {row['detail']}")

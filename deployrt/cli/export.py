@@ -22,6 +22,7 @@ from deployrt.cli.family_flags import add_family_arguments, family_keywords
 from deployrt.errors import OptionError
 from deployrt.export.targets import DEVICES, NMS_MODES, PLUGINS, TARGETS
 from deployrt.export.trtexec import command_line
+from deployrt.option.table import PRECISIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +45,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="default: the model's own if that is fixed, or else 1",
     )
     parser.add_argument("--fp16", action="store_true", help="compute in FP16 where that is safe")
+    parser.add_argument(
+        "--precision",
+        type=str.lower,
+        choices=PRECISIONS,
+        help="fp16 is --fp16, and int8 is for a quantised model. Default: that of the model's file",
+    )
 
     group = parser.add_argument_group("NMS")
     group.add_argument(
@@ -69,6 +76,7 @@ def run(args: argparse.Namespace) -> int:
     shared = {
         "device": args.device,
         "fp16": args.fp16,
+        "precision": args.precision,
         "hard_nms": args.hard_nms,
         "conf_threshold": args.conf,
         "nms_iou_threshold": args.iou,

@@ -17,7 +17,7 @@ from deployrt.export.bundle_files import write_bundle
 from deployrt.export.bundle_steps import describe_head, describe_preprocessing
 from deployrt.export.checks import check_graph, problems_on_8_0
 from deployrt.export.network import network_target
-from deployrt.export.subject import Exportable, detector_spec, with_settings
+from deployrt.export.subject import Exportable, detector_spec, wants_fp16, with_settings
 from deployrt.export.targets import Limits, find_limits
 from deployrt.formats.onnx.values import describe_model, replace_outputs
 from deployrt.graph.adapt import adapt
@@ -48,6 +48,7 @@ def export_bundle(
     *,
     device: str | None = None,
     fp16: bool = False,
+    precision: str | None = None,
     hard_nms: bool = False,
     conf_threshold: float | None = None,
     nms_iou_threshold: float | None = None,
@@ -60,6 +61,7 @@ def export_bundle(
     Args:
         target: tensorrt-8.2 for JetPack 4.6 and 5, or tensorrt-8.5 for JetPack 5.1 alone.
         fp16: Make FP16 the runner's default.
+        precision: As for ``export_model``.
 
     The other arguments are those of ``export_model``. Of the files in ``folder``, only those that
     an earlier bundle wrote and nobody has edited are replaced.
@@ -89,7 +91,7 @@ def export_bundle(
     record: dict[str, Any] = {
         "format": schema.FORMAT,
         "version": schema.VERSION,
-        "fp16": bool(fp16),
+        "fp16": wants_fp16(spec, precision, fp16),
         "nms": spec.settings.to_json(),
         "labels": spec.labels,
         "head": head._asdict(),

@@ -12,14 +12,14 @@ from deployrt.errors import OptionError, UnsupportedModelError
 from deployrt.export.checks import check_graph
 from deployrt.export.files import check_output, write_together
 from deployrt.export.network import network_target, with_nms
-from deployrt.export.subject import Exportable, detector_spec, with_settings
+from deployrt.export.subject import Exportable, detector_spec, wants_fp16, with_settings
 from deployrt.export.targets import NMS_MODES, check_choice, find_limits, find_plugin
 from deployrt.export.trtexec import build_command
 from deployrt.formats.onnx.values import describe_model
 from deployrt.graph.adapt import adapt
 from deployrt.graph.precision import FLOAT32_NODES_KEY, precision_of
 from deployrt.graph.serialize import to_bytes
-from deployrt.graph.target import PRECISION_KEY
+from deployrt.graph.target import INT8_HAZARD_KEY, PRECISION_KEY
 from deployrt.log import logger
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.tensors import TensorSpec
@@ -52,6 +52,7 @@ def export_model(
     plugin: str | None = None,
     batch_size: int | None = None,
     fp16: bool = False,
+    precision: str | None = None,
     hard_nms: bool = False,
     conf_threshold: float | None = None,
     nms_iou_threshold: float | None = None,
@@ -68,6 +69,7 @@ def export_model(
         plugin: batched or efficient, in place of the target's usual NMS plugin.
         batch_size: -1 leaves it open. The default is the model's own if that is fixed, or else 1.
         fp16: Compute in FP16 where that is safe.
+        precision: fp16 is the same. fp32 and int8 refuse a model that is in another precision.
         hard_nms: Replace matrix NMS by hard NMS, which changes the results.
         keywords: Those of ``load``, such as ``size`` and ``labels``.
 
@@ -81,6 +83,7 @@ def export_model(
 
     spec, path = detector_spec(model, keywords), Path(output)
     check_output(path, spec.store.source)
+    fp16 = wants_fp16(spec, precision, fp16)
     graph_target = network_target(spec, limits, batch_size, half=fp16 and limits.typed)
     spec, notes = with_settings(
         spec, hard_nms, conf_threshold, nms_iou_threshold, nms_top_k, keep_top_k
@@ -94,13 +97,17 @@ def export_model(
         notes += _without_nms(spec, nms)
         graph = adapt(spec.store.source.to_onnx(), graph_target)
     notes += check_graph(graph, limits, spec.store.source.name)
-    precision = graph.metadata_props[PRECISION_KEY] = precision_of(graph)
+    quantised = spec.store.is_quantised
+    precision = graph.metadata_props[PRECISION_KEY] = "int8" if quantised else precision_of(graph)
+    if graph.metadata_props.get(INT8_HAZARD_KEY) == "coarser":
+        notes.append("Ranges that do not lie around 0 were widened, which costs up to one bit.")
     if fp16 and precision != "fp16":
         by_flag = (
             f"{target} takes FP16 as a builder flag. Boxes are less exact unless the builder also "
             "keeps the float32_nodes of the JSON file in FP32"
         )
-        notes.append(f"The graph stays FP32: {'no layer converts' if limits.typed else by_flag}.")
+        stays = "graph's float layers stay" if quantised else "graph stays"
+        notes.append(f"The {stays} FP32: {'no layer converts' if limits.typed else by_flag}.")
 
     info, data = describe_model(graph, str(path)), to_bytes(graph)
     details = {
@@ -124,7 +131,7 @@ def export_model(
         nms=spec.settings,
         precision=precision,
         notes=tuple(notes),
-        trtexec=build_command(path, limits, fp16, info.inputs, Inputs(spec).ranges()),
+        trtexec=build_command(path, limits, fp16, info.inputs, Inputs(spec).ranges(), quantised),
     )
 
 

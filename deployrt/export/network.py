@@ -48,7 +48,12 @@ def network_target(spec: ModelSpec, limits: Limits, batch: int | None, half: boo
         (t.name, (batch, *(ranges[t.name].pattern if ranges else t.shape)[1:])) for t in tensors
     )
     return Target(
-        limits.lower_ops, limits.max_opset, half, shapes, old_sampler_modes=limits.is_tensorrt
+        limits.lower_ops,
+        limits.max_opset,
+        half and not spec.store.is_quantised,  # Casts would part its layers from their quantisers.
+        shapes,
+        old_sampler_modes=limits.is_tensorrt,
+        symmetric_int8=limits.is_tensorrt and spec.store.is_quantised,
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from deployrt.errors import OptionError, UnsupportedModelError
 from deployrt.export.nms_plan import as_hard_nms
 from deployrt.ops.nms.settings import NmsSettings
+from deployrt.option.table import PRECISIONS
 from deployrt.vision.composite_spec import CompositeSpec, Spec
 from deployrt.vision.detection.decoder import BoxDecoder
 from deployrt.vision.findings import what_it_finds
@@ -77,3 +78,21 @@ def with_settings(
     if iou is not None and settings.method != "hard":
         notes.append("The IoU threshold has no effect: only hard NMS has one.")
     return replace(spec, settings=settings), notes
+
+
+def wants_fp16(spec: ModelSpec, precision: str | None, fp16: bool) -> bool:
+    """An export turns FP32 into FP16. It keeps any other precision, so it must be the model's."""
+    if precision is None:
+        return bool(fp16)
+    name, store = spec.store.source.name, spec.store
+    own = "int8" if store.is_quantised else "fp16" if store.info.is_fp16 else "fp32"
+    if precision not in PRECISIONS:
+        raise OptionError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
+    if precision == "bf16":
+        raise OptionError("BF16 is chosen when a model is loaded. Export it in FP32.")
+    if precision == "fp32" and fp16:
+        raise OptionError("FP16 contradicts the precision fp32. Give one of them.")
+    if precision != own and (own, precision) != ("fp32", "fp16"):
+        cure = "Run deployrt quantize first" if precision == "int8" else "Give its FP32 original"
+        raise OptionError(f"{name} is in {own.upper()}, not in {precision.upper()}. {cure}.")
+    return bool(fp16) or precision == "fp16"

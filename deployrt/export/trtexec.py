@@ -19,13 +19,16 @@ def build_command(
     fp16: bool,
     inputs: Sequence[TensorSpec],
     ranges: Mapping[str, ShapeRange],
+    quantised: bool = False,
 ) -> tuple[str, ...]:
     """``ranges`` are the shapes that the preprocessing makes, where it has bounds."""
     if not limits.is_tensorrt:
         return ()
     words = ["trtexec", f"--onnx={model}", f"--saveEngine={model.with_suffix('.engine')}"]
-    if fp16 and limits.name != "tensorrt-11":  # Which always follows the graph's types.
-        words.append("--stronglyTyped" if limits.typed else "--fp16")
+    if not limits.typed:
+        words += ["--int8"] * quantised + ["--fp16"] * fp16
+    elif (fp16 or quantised) and limits.name != "tensorrt-11":  # Which is always strongly typed.
+        words.append("--stronglyTyped")
     open_inputs = [tensor for tensor in inputs if not tensor.is_static and tensor.name in ranges]
     for end, open_batch in (("min", 1), ("opt", 1), ("max", SUGGESTED_MAX_BATCH)):
         shapes = []

@@ -165,10 +165,8 @@ def _subject(
     if isinstance(model, Model) and keywords:
         raise OptionError(f"{min(keywords)}= does not apply to a model that is loaded")
     spec = model.spec if isinstance(model, Model) else load_spec(model, option, **keywords)
-    name, tasks = (
-        spec.parts[0].store.source.name,
-        {DECODERS[k][0]: TASKS[k] for k in TASKS if k in DECODERS},
-    )
+    name = spec.parts[0].store.source.name
+    tasks = {DECODERS[decoder][0]: task for decoder, task in TASKS.items()}
     if not isinstance(spec, ModelSpec) or type(spec.decoder) not in tasks:
         raise UnsupportedModelError(
             f"{name} is a {spec.family} model. Only one network of boxes, classes or label maps "

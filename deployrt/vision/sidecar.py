@@ -22,6 +22,7 @@ from deployrt.formats.store import ModelStore
 from deployrt.ops.image.preprocessing import Preprocessing
 from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option import RuntimeOption
+from deployrt.vision.classification.decoder import ClassDecoder, ClassSettings
 from deployrt.vision.clues import Clues
 from deployrt.vision.detection.decoder import BoxDecoder
 from deployrt.vision.detection.instances import (
@@ -32,6 +33,7 @@ from deployrt.vision.detection.instances import (
 )
 from deployrt.vision.pipeline.decoder import Decoder
 from deployrt.vision.pipeline.spec import ModelSpec
+from deployrt.vision.segmentation.decoder import MapDecoder, MapSettings
 
 T = TypeVar("T")
 
@@ -45,6 +47,8 @@ DECODERS: dict[str, tuple[type[Decoder[Any, Any]], type]] = {
     "keypoints": (PoseDecoder, NmsSettings),
     "angles": (AngleDecoder, NmsSettings),
     "polygons": (PolygonDecoder, NmsSettings),
+    "classes": (ClassDecoder, ClassSettings),
+    "label_map": (MapDecoder, MapSettings),
 }
 _UNNAMED_DECODER = "boxes"
 

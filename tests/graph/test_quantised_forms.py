@@ -7,13 +7,15 @@ import onnx
 import onnx_ir as ir
 import pytest
 from support.graphs import noise, parse, run
-from support.quantised import FORMS, quantised_net
+from support.quantised import FORMS, quantised_net, rtx_plan
 
 from deployrt import Runtime, RuntimeOption
 from deployrt.backends import openvino
 from deployrt.backends.tensorrt.integers import count_integer_layers
 from deployrt.chain import CANDIDATES
 from deployrt.errors import NoBackendError, OptionError
+from deployrt.formats.open import open_source
+from deployrt.formats.store import ModelStore
 from deployrt.graph.adapt import adapt
 from deployrt.graph.target import INT8_HAZARD_KEY, Target
 
@@ -54,6 +56,24 @@ def test_fp32_computes_it_in_floats(backend):
     assert_close(runtime.infer(FEEDS)[0], proto)
     chosen = runtime.report.chosen
     assert (chosen.precision, chosen.detail) == ("fp32", "quantised layers in floats")
+
+
+def test_layers_in_floats_are_not_called_int8_for_their_weights(monkeypatch, caplog):
+    """OpenVINO keeps a product's weights in INT8, and gives that as the layer's precision."""
+    text = """(float[4,64] x) => (float[4,64] y) {q = QuantizeLinear(x, step, zero)
+        d = DequantizeLinear(q, step, zero) w = DequantizeLinear(levels, step, zero)
+        y = MatMul(d, w)}"""
+    levels = (noise(64, 64) * 30).astype(np.int8)
+    proto = parse(text, step=np.float32(0.02), zero=np.int8(0), levels=levels)
+    monkeypatch.setattr(openvino, "needs_floats", lambda core, network: True)
+    assert start(proto, "openvino").report.chosen.precision == "fp32"
+    assert "with its quantised layers in floats" in caplog.text
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_tensorrt_rtx_builds_it(form, monkeypatch):
+    store = ModelStore(open_source(quantised_net(form).SerializeToString()))
+    assert rtx_plan(monkeypatch, store)[1:4] == b"trt"
 
 
 def test_int8_needs_a_quantised_model():

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from contextlib import nullcontext
 
 import cv2
 import numpy as np
@@ -11,10 +10,12 @@ import pytest
 from onnx import helper, numpy_helper
 from support.classifiers import CONFIG
 from support.graphs import noise, parse
+from support.pixel_models import stripes, tiny_segmenter
+from support.quantised import rtx_plan
 from support.tiny_models import blotches, option_for, tiny_detector
 
 import deployrt
-from deployrt.backends.base import LoadRequest
+from deployrt.backends.tensorrt import load_tensorrt
 from deployrt.cli import main
 from deployrt.errors import OptionError
 from deployrt.quantize import quantize_model, quantizer
@@ -108,19 +109,40 @@ def test_the_file_gives_the_models_values_in_int8(done, model, backend):
 
 
 def test_tensorrt_rtx_takes_the_file_as_it_is_and_builds_it(done, monkeypatch):
-    from deployrt.backends.tensorrt import build_plan, load_tensorrt, make_recipe, rtx
-
-    pytest.importorskip("tensorrt_rtx")
-    if not (library := load_tensorrt()).is_rtx:
-        pytest.skip("the installed TensorRT hides TensorRT-RTX")
+    spec = load_spec(done.model_file)
+    settings = {"max_batch_size": 4, "enable_fp16": True}
+    assert rtx_plan(monkeypatch, spec.store, Inputs(spec).ranges(), **settings)[1:4] == b"trt"
+    library = load_tensorrt()
     builder = library.trt.Builder(library.log)
     network = builder.create_network(0)
     assert library.trt.OnnxParser(network, library.log).parse(done.model_file.read_bytes())
-    monkeypatch.setattr(rtx, "CAPABILITY", "SM86")
-    spec = load_spec(done.model_file)
-    option = option_for("tensorrt", max_batch_size=4, enable_fp16=True)
-    recipe = make_recipe(LoadRequest(spec.store, option, Inputs(spec).ranges()), library, "any")
-    assert build_plan(recipe, nullcontext(), "of a test")[1:4] == b"trt"
+
+
+def test_verify_and_bench_know_int8(done, images, capsys):
+    assert main(["verify", str(done.model_file), str(images), "--device", "cpu", "--json"]) == 0
+    checks = json.loads(capsys.readouterr().out)["checks"]
+    assert [(one["precision"], one["verdict"]) for one in checks] == [("int8", "agrees")] * 2
+    assert main(["bench", str(done.model_file), "--backend", "openvino", "--seconds", "0.01"]) == 0
+    printed = capsys.readouterr().out
+    assert "openvino INT8" in printed and "3 of 4 layers in INT8" in printed
+
+
+def test_an_export_stays_int8_and_tells_trtexec(done, model, tmp_path, capsys):
+    flags = ["--target", "tensorrt-8.5", "--nms", "onnx", "-o", str(tmp_path / "a.onnx")]
+    assert main(["export", str(done.model_file), *flags, "--precision", "int8", "--fp16"]) == 0
+    printed = capsys.readouterr().out
+    assert "(tensorrt-8.5, int8)" in printed and "--int8 --fp16" in printed
+    with deployrt.load(tmp_path / "a.onnx") as again, deployrt.load(done.model_file) as int8:
+        assert again.report.chosen.detail == "3 of 4 layers in INT8"
+        found, expected = (one.predict(blotches(64, 64, 99)) for one in (again, int8))
+    assert expected.scores and found.scores == pytest.approx(expected.scores, abs=0.01)
+    for source, precision, message in [
+        (model, "int8", "Run deployrt quantize first"),
+        (model, "bf16", "chosen when a model is loaded"),
+        (done.model_file, "fp32", "is in INT8, not in FP32"),
+    ]:
+        assert main(["export", str(source), *flags, "--precision", precision]) == 2
+        assert message in capsys.readouterr().err
 
 
 def test_with_annotations_the_loss_is_that_of_eval_on_the_held_out_images(
@@ -185,6 +207,16 @@ def test_a_classifier(images, tmp_path, capsys):
         expected, found = (one.predict(blotches(seed=99), topk=3) for one in (plain, int8))
     assert found.class_names == expected.class_names
     np.testing.assert_allclose(found.scores, expected.scores, atol=0.02)
+
+
+def test_a_label_map(images, tmp_path, capsys):
+    model, output = tiny_segmenter(tmp_path / "model"), tmp_path / "int8.onnx"
+    assert command(model, images, output) == 0
+    assert "share of pixels as in FP32" in capsys.readouterr().out
+    image, labels = stripes(32, 48)
+    with deployrt.load(output) as int8:
+        assert int8.report.chosen.precision == "int8"
+        np.testing.assert_array_equal(int8.predict(image).label_map_array, labels)
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,42 @@ def through_int8(p, x):
     return x
 
 
+def fake_op(p, kind, inputs, extra=None, **attributes):
+    block = p.static.default_main_program().current_block()
+    made = {slot: block.create_var(dtype="float32") for slot in ("Out", extra) if slot}
+    block.append_op(type=kind, inputs=inputs, outputs=made, attrs=attributes)
+    return made["Out"]
+
+
+def frozen_int8(per_channel):
+    """PaddleSlim's default form: a layer of whole numbers, whose result is scaled."""
+
+    def build(p, x):
+        reach, filters = p.full([1], 3.0), np.arange(-108, 108, dtype="f").reshape(6, 4, 3, 3)
+        given = {"X": p.clip(x, -3, 3), "InScale": reach}
+        levels = fake_op(p, "fake_quantize_range_abs_max", given, "OutScale", is_test=True)
+        start = p.nn.initializer.Assign(filters)
+        held = p.static.create_parameter(filters.shape, "float32", default_initializer=start)
+        total = f(p).conv2d(levels, held)
+        if per_channel:
+            given = {"X": total, "Scales": [weight(p, 6), reach]}
+            return fake_op(p, "fake_channel_wise_dequantize_max_abs", given, quant_bits=[8, 8])
+        return fake_op(p, "fake_dequantize_max_abs", {"X": total, "Scale": reach}, max_range=9e3)
+
+    return case(build, formats=("pdmodel",))
+
+
+def trained_int8(p, x):
+    """What quantisation-aware training exports."""
+    given = {"X": p.abs(x), "InScale": weight(p, 1)}
+    kind = "fake_quantize_dequantize_moving_average_abs_max"
+    x = fake_op(p, kind, given, "OutScale", is_test=True)
+    for kind, size in (("channel_wise_quantize", (6, 4, 3, 3)), ("quantize", (2, 6, 1, 1))):
+        filters = fake_op(p, f"fake_{kind}_dequantize_abs_max", {"X": weight(p, *size)}, "OutScale")
+        x = f(p).conv2d(x, filters)
+    return x
+
+
 def conv(*kernel, **settings):
     return lambda p, x: f(p).conv2d(x, weight(p, *kernel), **settings)
 
@@ -93,6 +129,9 @@ OPERATORS = {
     "matmul_turned": case(lambda p, x: p.matmul(x, weight(p, 5, 11), transpose_y=True)),
     "matmul_old": raw("matmul", extra={"Y": (5, 11)}, transpose_Y=True, alpha=0.5),
     "int8": case(through_int8, formats=("pdmodel",)),
+    "int8_frozen": frozen_int8(per_channel=False),
+    "int8_frozen_by_channel": frozen_int8(per_channel=True),
+    "int8_trained": case(trained_int8, formats=("pdmodel",)),
     "reduce": case(lambda p, x: [x.mean([2, 3], True), x.sum(-1), x.max(1), x.min([1, -1], True)]),
     "reduce_all": case(lambda p, x: x - x.mean() + x.sum(keepdim=True)),
     "conv": case(conv(6, 4, 3, 2, stride=(2, 1), padding=(1, 2), dilation=(1, 2))),

@@ -1,7 +1,13 @@
 """A network of two quantised convolutions and a float one, as different tools write it."""
 
+from contextlib import nullcontext
+
 import numpy as np
+import pytest
 from support.graphs import noise, parse
+from support.tiny_models import option_for
+
+from deployrt.backends.base import LoadRequest
 
 # Ours and Paddle's; NNCF's and PyTorch's, with float weights; onnxruntime's, with an int32 bias.
 FORMS = ("symmetric", "float weights", "asymmetric")
@@ -34,3 +40,15 @@ def quantised_net(form):
         e = Conv<pads=[1,1,1,1]>(d1, w1) s = Sigmoid(e) m = Mul(e, s) a = Add(m, d1)
         y = Conv(a, last)}}"""
     return parse(text, **weights)
+
+
+def rtx_plan(monkeypatch, store, ranges=None, **settings):
+    """An engine that the real TensorRT-RTX builds, which takes no GPU."""
+    from deployrt.backends.tensorrt import build_plan, load_tensorrt, make_recipe, rtx
+
+    pytest.importorskip("tensorrt_rtx")
+    if not (library := load_tensorrt()).is_rtx:
+        pytest.skip("the installed TensorRT hides TensorRT-RTX")
+    monkeypatch.setattr(rtx, "CAPABILITY", "SM86")
+    request = LoadRequest(store, option_for("tensorrt", **settings), ranges or {})
+    return build_plan(make_recipe(request, library, "any"), nullcontext(), "of a test")
