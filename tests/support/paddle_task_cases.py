@@ -181,6 +181,19 @@ def priors(p, x, image):
     ]
 
 
+def lines(p, x):
+    def resized(data_format="NCW", **settings):
+        return f(p).interpolate(x, mode="linear", data_format=data_format, **settings)
+
+    return [
+        resized(size=[16]),
+        resized(size=[4], align_corners=True),
+        resized(size=[p.shape(x)[0] * 5], align_mode=1),
+        resized(scale_factor=1.5),
+        resized("NWC", scale_factor=2),
+    ]
+
+
 _SEQUENCE = (2, 7, 6)
 TASK_OPERATORS = {
     "conv_transpose": any_size(transposed),
@@ -208,5 +221,6 @@ TASK_OPERATORS = {
     "pad": any_size(pads),
     "shuffles": case(shuffles, (2, 8, 4, 6)),
     "grid_sample": case(samples, grid=(2, 5, 3, 2)),
+    "linear_interp": case(lines, _SEQUENCE),
     "prior_box": any_size(priors, image=(2, 3, 40, 50)),
 }

@@ -77,6 +77,7 @@ _SIGNATURES = {
     "instance_norm": _as("instance_norm", "X Scale Bias", "Y"),
     "layer_norm": _as("layer_norm", "X Scale Bias", "Y"),
     "leaky_relu": _as("leaky_relu", negative_slope="alpha"),
+    "linear_interp": _resize("linear_interp_v2"),
     "linspace": _as("linspace", "Start Stop Num"),
     "matmul": _as("matmul_v2", "X Y", transpose_x="trans_x", transpose_y="trans_y"),
     "matrix_nms": _as("matrix_nms", "BBoxes Scores", "Out Index RoisNum"),

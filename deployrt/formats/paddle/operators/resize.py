@@ -16,9 +16,26 @@ _MODES = {"nearest": "nearest", "bilinear": "linear", "bicubic": "cubic"}
 @converts(*(f"{method}_interp{version}" for method in _MODES for version in ("", "_v2")))
 @in_any_layout("X", "data_layout")
 def interpolate(graph: GraphBuilder, op: Call) -> Tensor:
-    x, size = op["X"], known_size(op["X"])
-    sizes: list[Size] = op.sizes(graph, "SizeTensor", "OutSize")
-    factors = [] if sizes else _factors(op)
+    sizes = op.sizes(graph, "SizeTensor", "OutSize")
+    return _resized(graph, op, op["X"], sizes, [] if sizes else _factors(op))
+
+
+@converts("linear_interp_v2")
+@in_any_layout("X", "data_layout")
+def interpolate_line(graph: GraphBuilder, op: Call) -> Tensor:
+    """As an image of one row, which every runtime can resize."""
+    sizes = op.sizes(graph, "SizeTensor", "OutSize")
+    factors = [] if sizes else _factors(op)[:1]
+    sizes = [] if factors else [1, *(sizes or op.sizes(graph, "out_w"))]
+    row = graph.add("Unsqueeze", op["X"], graph.vector([2]))
+    resized = _resized(graph, op, row, sizes, [np.float32(1), *factors] if factors else [])
+    return graph.add("Squeeze", resized, graph.vector([2]))
+
+
+def _resized(
+    graph: GraphBuilder, op: Call, x: Tensor, sizes: list[Size], factors: list[np.float32]
+) -> Tensor:
+    size = known_size(x)
     if factors:
         scaled = [int(np.float32(n) * f) for n, f in zip(size or (), factors, strict=False)]
         whole = all(float(factor).is_integer() for factor in factors)
@@ -48,7 +65,8 @@ def _factors(op: Call) -> list[np.float32]:
 
 
 def _sampling(op: Call) -> dict[str, Any]:
-    mode, aligned = _MODES[op.type.partition("_")[0]], op.get("align_corners", True)
+    method, aligned = op.type.partition("_")[0], op.get("align_corners", True)
+    mode = _MODES.get(method, method)
     if aligned:
         coordinates = "align_corners"
     elif mode == "nearest" or (mode == "linear" and op.get("align_mode", 1) == 1):
