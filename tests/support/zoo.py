@@ -42,19 +42,12 @@ YOLO_SHAPES = [
     "yolov8n_seg",
     "yolov8n_seg_nms",
 ]
-DETRS = [
-    "hf_dfine",
-    "hf_rtdetr",
-    "rfdetr",
-    "rfdetr_seg",
-    "rtdetr_authors",
-    "rtdetr_ultralytics",
-    "rtdetr_ultralytics_8_3",
-]
+RTDETRS = ["hf_rtdetr", "rtdetr_authors", "rtdetr_ultralytics", "rtdetr_ultralytics_8_3"]
+OTHER_DETRS = ["hf_dfine", "rfdetr", "rfdetr_seg"]
 TORCH_OTHERS = ["hf_resnet", "hf_segformer", "torchvision_mobilenet", "yolo26n_sem", "yolov8n_cls"]
 REFUSED = ["yolo26n_depth"]
 PADDLE = [*PADDLE_DETECTORS, *PADDLE_LOOPS, *PADDLE_OTHERS]
-TORCH = [*YOLO_BOXES, *YOLO_SHAPES, *DETRS, *TORCH_OTHERS, *REFUSED]
+TORCH = [*YOLO_BOXES, *YOLO_SHAPES, *RTDETRS, *OTHER_DETRS, *TORCH_OTHERS, *REFUSED]
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,8 @@ class OnPaddle:
     def test_on_the_cpu(self, name, backend, shared):
         entry = zoo.open_entry(name, shared)
         # The expected results are a stricter judge than another backend, and cost no second load.
-        with entry.load(options_or_skip(backend)(compare_backends=False)) as model:
+        option = options_or_skip(backend)(compare_backends=False, cpu_thread_num=1)
+        with entry.load(option) as model:
             results = check(entry, model, PADDLE_LIMITS if name in zoo.PADDLE else TORCH_LIMITS)
             if name in USED_IN_EVERY_WAY and backend == "onnxruntime":
                 use_in_every_way(entry, model, results)

@@ -1,8 +1,8 @@
-"""RT-DETR, D-FINE and RF-DETR against their frameworks' own results."""
+"""D-FINE and RF-DETR against their frameworks' own results."""
 
 from support import zoo
 from support.zoo_suite import OnEveryBackend
 
 
 class TestDetr(OnEveryBackend):
-    entries = zoo.DETRS
+    entries = zoo.OTHER_DETRS
