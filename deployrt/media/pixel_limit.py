@@ -13,6 +13,7 @@ from deployrt.errors import InputError, OptionError
 
 VARIABLE = "DEPLOYRT_MAX_PIXELS"
 MAX_PIXELS = 175_000_000  # Unless the user sets another limit.
+LOWEST_LIMIT = 10_000_000  # So that a usual frame need not look at the environment.
 HIGHEST_LIMIT = 700_000_000  # Their bytes can still be counted in 32 bits.
 MAX_SIDE = 1_000_000
 
@@ -22,15 +23,19 @@ _being_read: ContextVar[str | None] = ContextVar("being_read", default=None)
 def as_limit(text: str, name: str) -> int:
     """From 200000000, 200,000,000 or 2e8."""
     try:
-        if 1 <= (limit := float(text.replace(",", ""))) <= HIGHEST_LIMIT:
+        if LOWEST_LIMIT <= (limit := float(text.replace(",", ""))) <= HIGHEST_LIMIT:
             return int(limit)
     except ValueError:
         pass
-    raise OptionError(f"{name} must be a number from 1 to {HIGHEST_LIMIT:,}, not {text!r:.60}")
+    raise OptionError(
+        f"{name} must be a number of pixels from {LOWEST_LIMIT:,} to {HIGHEST_LIMIT:,}, "
+        f"not {text!r:.60}"
+    )
 
 
 def check_limits(height: int, width: int, name: str) -> None:
-    chosen, pixels = os.environ.get(VARIABLE), height * width
+    pixels = height * width
+    chosen = pixels > LOWEST_LIMIT and os.environ.get(VARIABLE)
     limit = as_limit(chosen, VARIABLE) if chosen else MAX_PIXELS
     if pixels <= limit and max(height, width) <= MAX_SIDE:
         return

@@ -119,7 +119,7 @@ def load(
     """
     if device is not None:
         option = own_copy(option)
-        option.device = device  # type: ignore[assignment]
+        option.device = device
     spec = load_spec(path_or_name, option, task=task, family=family, **keywords)
     return start_model(spec, option)
 

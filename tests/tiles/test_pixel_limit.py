@@ -10,6 +10,7 @@ from support.tiny_models import blotches, tiny_detector
 
 from deployrt.cli import main
 from deployrt.errors import InputError, OptionError
+from deployrt.media import pixel_limit
 from deployrt.media.images import to_bgr
 from deployrt.media.pixel_limit import VARIABLE
 
@@ -40,6 +41,7 @@ def test_pillows_limit_holds_only_for_the_programs_own_files(pillows, monkeypatc
 
 @pytest.mark.parametrize("kind", FORMATS)
 def test_a_lower_limit(kind, monkeypatch):
+    monkeypatch.setattr(pixel_limit, "LOWEST_LIMIT", 1)
     monkeypatch.setenv(VARIABLE, "1,999")
     with pytest.raises(InputError, match="50 x 40 pixels, where the limits are 1,999"):
         to_bgr(encoded(kind))
@@ -64,5 +66,5 @@ def test_the_limit_has_a_limit(monkeypatch):
     with pytest.raises(InputError, match="Scale it down"):
         to_bgr(header_of(40_000, 40_000))
     monkeypatch.setenv(VARIABLE, "2e9")
-    with pytest.raises(OptionError, match="from 1 to 700,000,000"):
-        to_bgr(encoded("PNG"))
+    with pytest.raises(OptionError, match="from 10,000,000 to 700,000,000"):
+        to_bgr(header_of(40_000, 40_000))

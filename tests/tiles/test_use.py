@@ -8,14 +8,12 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from starlette.testclient import TestClient
 from support import zoo
 from support.backends import options_or_skip
 from support.tiny_models import assert_same_detections, blotches, option_for, tiny_detector
 
 import deployrt
 from deployrt.cli import main
-from deployrt.serving import create_app
 
 ORT = ("--backend", "onnxruntime", "--no-compare")
 
@@ -97,10 +95,13 @@ def test_every_way_in_python_agrees(tiny, caplog):
 
 
 def test_the_server(tiny):
+    pytest.importorskip("fastapi")
+    from starlette.testclient import TestClient
+
     path, picture = tiny
     with deployrt.load(path, option_for("onnxruntime"), tile=64) as model:
         expected = model.predict(picture, 0.6).to_dict()["detections"]
-        with TestClient(create_app({"survey": model})) as client:
+        with TestClient(deployrt.serving.create_app({"survey": model})) as client:
             answer = client.post("/predict?conf_threshold=0.6", content=picture.read_bytes())
             refused = client.post("/predict?tile=32", content=picture.read_bytes())
     assert answer.json()["detections"] == expected and refused.status_code == 422

@@ -3,7 +3,7 @@
 from deployrt.vision.detection import detr, rfdetr, rtdetr, yolox
 from deployrt.vision.family import Family
 
-FAMILIES = (
+FAMILIES: tuple[Family, ...] = (
     Family("DETR", detr.DETR, detr.recognise, detr.describe),
     Family("RTDETR", rtdetr.RTDETR, rtdetr.recognise, rtdetr.describe),
     Family("RFDETR", rfdetr.RFDETR, rfdetr.recognise, rfdetr.describe),
