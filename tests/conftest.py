@@ -29,6 +29,7 @@ SLOW_FILES = (
 
 def pytest_configure(config):
     config.option.loadscopereorder = False  # xdist would put the files with most tests first.
+    gc.set_threshold(10_000)  # A graph is many small objects, and 700 would walk them too often.
 
 
 @pytest.hookimpl(trylast=True)

@@ -32,7 +32,9 @@ def small(tmp_path_factory):
 
 @pytest.mark.parametrize("backend", CPU_BACKENDS)
 def test_the_default_model_equals_transformers(backend):
-    with DETR(runtime_option=option_for(backend)) as model:
+    # The comparison at load takes two more runs. It is of these two backends, so once is enough.
+    option = option_for(backend, compare_backends=backend == "openvino")
+    with DETR(runtime_option=option) as model:
         result = model.predict(PHOTO)
     expected = np.array(EXPECTED["photo"])
     expected[:, 2:] = expected[:, 2:].clip(0)

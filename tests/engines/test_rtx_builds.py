@@ -116,10 +116,12 @@ def test_ctrl_c_ends_the_wait_and_tells_the_builder(build):
     assert stopped.wait(10)
 
 
-def test_detr_builds_in_both_precisions(build):
+def test_the_default_model_builds_in_fp16(build):
+    """tests/detr builds a small one in FP32."""
     spec = load_spec("facebook/detr-resnet-50")
-    full, half = (build(spec.store, Inputs(spec).ranges(), enable_fp16=on) for on in (False, True))
-    assert len(half) < 0.75 * len(full)
+    half = build(spec.store, Inputs(spec).ranges(), enable_fp16=True)
+    weights = sum(file.stat().st_size for file in spec.store.source.files)
+    assert 0.4 * weights < len(half) < 0.75 * weights
 
 
 def test_an_engine_is_built_for_one_gpu_and_can_be_recorded(build, tmp_path, monkeypatch):

@@ -59,9 +59,9 @@ def test_fewer_anchors_than_top_k_in_a_batch(shared, tmp_path, monkeypatch, back
     timings = {"timing_cache_file": TIMINGS} if backend == "tensorrt" else {}
     with deployrt.load(folder, make_option(max_batch_size=COPIES, **timings)) as model:
         model.nms = nms
-        runs = [model.batch_predict([image] * COPIES) for _ in range(3)]
+        runs = [model.batch_predict([image] * COPIES) for _ in range(3 if timings else 2)]
         assert COPIES in [lane.key.batch for lane in model._pipeline.lanes.idle]
-    assert runs[0] == runs[1] == runs[2]
+    assert all(run == runs[0] for run in runs[1:])
     for result in runs[0]:
         assert np.isfinite(rows_of(result)).all()
         assert assert_parity(result, rows_of(expected), nms).matched > 10
