@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -61,20 +62,40 @@ def race(args, case: str, model: Path, model_class: str, files: list, peers: dic
             parity = compare(ours.predict(image), peer.rows, ours.nms, 0.02, 2.0)
             checks[name] = {"matched": parity.matched, "differing": len(parity.problems)}
             tasks[name] = peer
-        times = {name: [] for name in tasks}
+        turns = {name: [] for name in tasks}
         for _ in range(args.rounds):
             for name, task in tasks.items():
                 time.sleep(PAUSE)
                 turn = [task(), task()]
                 while sum(turn) < args.seconds / args.rounds:
                     turn.append(task())
-                times[name] += turn[1:]
-    ms = {name: statistics.median(taken) * 1e3 for name, taken in times.items()}
+                turns[name].append(turn[1:])
+    # A noisy machine can favour either side by either method, so the worse of the two holds.
+    methods = {
+        "median": lambda taken: statistics.median(chain(*taken)),
+        "best_turn": lambda taken: min(map(statistics.median, taken)),
+    }
+    figures = {
+        method: ratios_of({name: summary(taken) * 1e3 for name, taken in turns.items()}, peers)
+        for method, summary in methods.items()
+    }
+    leads = [lead for one in figures.values() for lead in one["peer_over_ours"].values()]
+    report(
+        case,
+        **figures["median"],
+        detections=checks,
+        best_turn=figures["best_turn"],
+        least_lead=min(leads, default=None),
+        most_over_bare=max(one["ours_over_bare"] for one in figures.values()),
+    )
+
+
+def ratios_of(ms: dict, peers: dict) -> dict:
     best, floor = (
         min(t for n, t in ms.items() if n.startswith(kind)) for kind in ("deployrt", "bare")
     )
     ratios = {name: taken / best for name, taken in ms.items() if name in peers}
-    report(case, ms=ms, detections=checks, peer_over_ours=ratios, ours_over_bare=best / floor)
+    return {"ms": ms, "peer_over_ours": ratios, "ours_over_bare": best / floor}
 
 
 def main() -> None:

@@ -20,6 +20,10 @@ _FLAGS = {
     r"option\.trt_option\.set_shape\(.*?\)": "--trt-shape INPUT=MIN,OPT,MAX",
     r", or option\.trt_option\.build_in_background,| or option\.cache_dir": "",
     r" or evaluate\(labels=\.\.\.\)": "",
+    r"kpt_shape=\(points, values of each\), which is \(17, 3\)": (
+        "--kpt-shape POINTS,VALUES, which is 17,3"
+    ),
+    r" \(hard_nms=True\)": "",
     r"lower max_batch_size": "lower --batch-size",
     r"the strict option": "--strict",
 }

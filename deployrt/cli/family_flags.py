@@ -22,6 +22,7 @@ _HELP = {
     "layout": ("NAME", "how to read its output, as a refusal advises"),
     "activation": ("NAME", "for weights that do not record it"),
     "anchors": ("LISTS", "for weights that do not record them: [[W,H,...],...]"),
+    "kpt_shape": ("POINTS,VALUES", "for a pose model that does not record its keypoints"),
     "mean": ("R,G,B", "what normalising subtracts"),
     "std": ("R,G,B", "what normalising divides by"),
     "label_path": ("FILE", "an OCR model's dictionary"),
