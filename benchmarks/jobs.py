@@ -36,8 +36,9 @@ def film(path: Path, image: np.ndarray, frames: int) -> float:
     start = time.perf_counter()
     with av.open(os.fspath(path), "w") as container:
         stream = container.add_stream("libx264", 25, {"preset": "veryfast"})
-        stream.height, stream.width = 1080, 1920
-        stream.thread_type = "AUTO"
+        codec = stream.codec_context
+        codec.height, codec.width = 1080, 1920
+        codec.thread_type = "AUTO"
         for number, frame in zip(range(frames), itertools.cycle(pan + pan[::-1])):
             frame.pts = number
             container.mux(stream.encode(frame))

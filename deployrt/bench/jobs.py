@@ -97,5 +97,5 @@ def _decode_image(path: Path) -> int:
 def _decode_video(path: Path) -> int:
     with open_container(path) as container:
         stream = container.streams.video[0]
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         return sum(1 for _ in container.decode(stream))

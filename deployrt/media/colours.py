@@ -6,6 +6,7 @@ import threading
 from typing import Any
 
 from deployrt.extras import require
+from deployrt.media.pyav import major_version
 
 
 class _Converter(threading.local):
@@ -21,8 +22,7 @@ _converter = _Converter()
 
 def reformatted(frame: Any, pixel_format: str) -> Any:
     if _converter.reformatter is None:
-        av = require("av", None)
-        _converter.reformatter = av.video.reformatter.VideoReformatter()
-        if int(av.__version__.partition(".")[0]) >= 17:  # It would start a thread for each core.
+        _converter.reformatter = require("av", None).video.reformatter.VideoReformatter()
+        if major_version() >= 17:  # It would start a thread for each core.
             _converter.keywords = {"threads": 1}
     return _converter.reformatter.reformat(frame, format=pixel_format, **_converter.keywords)

@@ -18,6 +18,7 @@ from deployrt.media.addresses import Camera
 from deployrt.media.arrays import MAX_PIXELS
 from deployrt.media.backlog import recent_packets
 from deployrt.media.frames import Frame
+from deployrt.media.pyav import open_input
 
 OPEN_SECONDS, SILENT_SECONDS = 10.0, 5.0
 
@@ -49,11 +50,8 @@ def shots(camera: Camera) -> Generator[Shot, None, None]:
         return
     av = require("av", None)
     try:
-        with av.open(
-            camera.address,
-            container_options=dict(_OPTIONS),
-            timeout=(OPEN_SECONDS, SILENT_SECONDS),
-            metadata_errors="ignore",
+        with open_input(
+            camera.address, container_options=dict(_OPTIONS), timeout=(OPEN_SECONDS, SILENT_SECONDS)
         ) as container:
             yield from _stream(container)
         return

@@ -16,6 +16,7 @@ from deployrt.log import logger
 from deployrt.media.arrays import MAX_PIXELS
 from deployrt.media.frames import ON_GPU, PLANAR, Frame
 from deployrt.media.items import Item, failed_item
+from deployrt.media.pyav import open_input
 from deployrt.media.sampling import EVERY_FRAME, Sampling
 from deployrt.media.video_damage import ONE_FRAME_A_PACKET, Ledger
 
@@ -35,10 +36,7 @@ _INDEXED = ("mov", "matroska", "flv", "avi")
 def open_container(path: Path, **keywords: Any) -> InputContainer:
     """Open a local file. A playlist under a video's name cannot make FFmpeg fetch anything."""
     name = f"file:{path.absolute()}"  # Or a name such as "a:b" would be a protocol.
-    options = {"protocol_whitelist": "file"}
-    return require("av", None).open(
-        name, container_options=options, metadata_errors="ignore", **keywords
-    )
+    return open_input(name, container_options={"protocol_whitelist": "file"}, **keywords)
 
 
 class VideoReader:

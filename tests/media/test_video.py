@@ -134,6 +134,16 @@ def test_frames_are_upright_as_opencv_gives_them(tmp_path, read, turn):
     assert cv2.absdiff(pixels, expected).max() <= 3
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_metadata_that_is_not_utf8(tmp_path, read, suffix):
+    path = record(tmp_path / f"clip.{suffix}", FRAMES[:3], title="Cafe door")
+    data = path.read_bytes()
+    assert b"Cafe door" in data
+    path.write_bytes(data.replace(b"Cafe door", "Café door".encode("latin-1")))
+    items, said = read(path)
+    assert (len(items), said) == (3, "")
+
+
 def test_joined_recordings_of_two_sizes(tmp_path, read):
     parts = [moving(30), moving(30, SCENE[:48])]
     path = tmp_path / "joined.ts"

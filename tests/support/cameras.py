@@ -81,7 +81,7 @@ class RtspServer:
         quick = {"preset": "ultrafast", "tune": "zerolatency", "g": "5", "threads": "1"}
         with suppress(av.FFmpegError), av.open(address, "w", "rtsp", options=options) as output:
             stream = output.add_stream("libx264", RATE, quick)
-            stream.height, stream.width = self._frames[0].shape[:2]
+            stream.codec_context.height, stream.codec_context.width = self._frames[0].shape[:2]
             for number in count():
                 pixels = self._frames[number % len(self._frames)]
                 frame = av.VideoFrame.from_ndarray(pixels, "bgr24")

@@ -15,14 +15,17 @@ def moving(count, scene=SCENE):
     return [np.roll(scene, 2 * number, 1) for number in range(count)]
 
 
-def record(path, frames, codec="libx264", times=None, sound=0, mux=None, **options):
+def record(path, frames, codec="libx264", times=None, sound=0, mux=None, title="", **options):
     """At 25 Hz, or at ``times`` in milliseconds, with ``sound`` seconds of audio."""
     unit = Fraction(1, 1000 if times else 25)
     with av.open(str(path), "w", container_options=mux or {}) as video:
         stream = video.add_stream(codec, 25, {"g": "10", **options})
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = {"mjpeg": "yuvj420p", "ffv1": "bgr0"}.get(codec, "yuv420p")
-        stream.codec_context.time_base, stream.codec_context.thread_count = unit, 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
+        encoder.pix_fmt = {"mjpeg": "yuvj420p", "ffv1": "bgr0"}.get(codec, "yuv420p")
+        encoder.time_base, encoder.thread_count = unit, 1
+        if title:
+            video.metadata["title"] = stream.metadata["title"] = title
         if sound:
             audio = video.add_stream("aac" if path.suffix in (".mp4", ".flv") else "mp2", 48000)
             noise = np.random.default_rng(0).integers(-999, 999, (1, int(48000 * sound)), np.int16)
