@@ -111,4 +111,4 @@ if __name__ == "__main__":
     parser.add_argument("--frames", type=int, default=1500)
     parser.add_argument("--videos", type=int, default=8)
     with tempfile.TemporaryDirectory() as scratch:
-        main(parser.parse_args(), Path(scratch))
+        main(parser.parse_intermixed_args(), Path(scratch))

@@ -91,7 +91,7 @@ def main() -> None:
     parser.add_argument("--backend", default="tensorrt", help="gpu: or onnxruntime-cuda")
     parser.add_argument("--precision", default="fp16", help="gpu: or fp32")
     parser.add_argument("--timing", type=Path, default=TIMINGS, help="gpu: TensorRT's timing cache")
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     for name in args.models:
         with opened(args.data, name) as (path, keywords):
             (on_cpu if args.device == "cpu" else on_gpu)(args, name, path, keywords)

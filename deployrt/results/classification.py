@@ -29,11 +29,12 @@ class ClassifyResult(ResultBase):
     def best_of(cls, scores: np.ndarray, topk: int, min_score: float = -np.inf) -> ClassifyResult:
         """From every class's score. Of equal scores, the lower id comes first."""
         if topk == 1:
-            best = np.array([scores.argmax()])
-        else:
-            last = max(len(scores) - topk, 0)
-            best = np.flatnonzero(scores >= np.partition(scores, last)[last])
-            best = best[np.argsort(-scores[best], kind="stable")[:topk]]
+            label = int(scores.argmax())
+            passes = scores[label] >= np.float32(min_score)
+            return cls([label], [scores.item(label)]) if passes else cls()
+        last = max(len(scores) - topk, 0)
+        best = np.flatnonzero(scores >= np.partition(scores, last)[last])
+        best = best[np.argsort(-scores[best], kind="stable")[:topk]]
         best = best[scores[best] >= np.float32(min_score)]
         return cls(best.tolist(), scores[best].tolist())
 

@@ -232,5 +232,5 @@ _BEYOND_BOXES = _LISTS | {"_masks"}
 
 def enclosing(corners: np.ndarray) -> np.ndarray:
     """[K, 4] upright boxes around [K, 8] corners."""
-    points = corners.reshape(len(corners), 4, 2)
-    return np.concatenate([points.min(axis=1), points.max(axis=1)], axis=1)
+    points = corners.reshape(len(corners), 4, 2).swapaxes(0, 1).copy()  # Quicker to reduce.
+    return np.concatenate([np.minimum.reduce(points), np.maximum.reduce(points)], axis=1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,17 @@ class InstanceMasks:
         self.origins = np.asarray(origins, np.int64).reshape(len(crops), 2)
 
     @classmethod
+    def from_placed(cls, crops: Any, size: tuple[int, int], inside: int = 1) -> InstanceMasks:
+        """From crops that have ``origins`` of their own, which are not read until needed."""
+        masks = cls.__new__(cls)
+        masks.crops, masks.size, masks.inside = crops, size, inside
+        return masks
+
+    @cached_property
+    def origins(self) -> np.ndarray:
+        return self.crops.origins.astype(np.int64)  # type: ignore[attr-defined]
+
+    @classmethod
     def from_full(
         cls, masks: Iterable[np.ndarray], size: tuple[int, int], inside: int = 1
     ) -> InstanceMasks:
@@ -61,7 +73,7 @@ class InstanceMasks:
         return cls(crops, visible[:, :2], (height, width))
 
     def __len__(self) -> int:
-        return len(self.origins)
+        return len(self.crops)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (list(self.crops), self.origins, self.size, self.inside)

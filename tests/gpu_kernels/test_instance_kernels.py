@@ -28,7 +28,7 @@ def head(anchors, extras, field=128, dtype=np.float32):
     return np.stack([random.uniform(*one, (2, anchors)) for one in limits], 1).astype(dtype)
 
 
-def behind_nms(driver, outputs, extras, work, settings, mapping, words_of, axes=(), planes=None):
+def behind_nms(driver, outputs, extras, work, settings, mapping, axes=(), planes=None):
     """The second image's rows and words, and whether NMS ran again."""
     with workbench(driver) as (stream, put):
         on, dtype = (driver, Cache(cache_root()), stream), outputs[0].dtype
@@ -47,8 +47,15 @@ def behind_nms(driver, outputs, extras, work, settings, mapping, words_of, axes=
             nms.enqueue(first)
             kernel.enqueue(second)
             rows = nms.collect(2)
-            words = kernel.collect([words_of(one[0]) for one in rows], nms.ran_again)
-            return rows[1], words[1], nms.ran_again
+            if nms.ran_again:
+                kernel.run_again()
+            words, any_empty = kernel.collect(1, len(rows[1][1]))
+            if planes is not None and extras.values:
+                masks = PackedMasks(rows[1][0], mapping.clip_to)
+                masks.words = words
+                assert len(words) == masks.word_counts().sum()
+                assert any_empty == (masks.drop_empty() is not None)
+            return rows[1], words, nms.ran_again
 
 
 def placed(size):
@@ -106,14 +113,39 @@ def test_masks_from_prototypes(driver, size, cells, dtype, monkeypatch):
     (mapping, geometry), settings = placed(size), NmsSettings()
     axes = axes_of((cells, cells), geometry, size)
     (boxes, _, _), words, _ = behind_nms(
-        *(driver, [table], Extras(5), cuda.Work("masks", 5), settings, mapping),
-        *(lambda boxes: PackedMasks(boxes, size).word_count, axes, planes),
+        driver, [table], Extras(5), cuda.Work("masks", 5), settings, mapping, axes, planes
     )
     anchors = cpu.nms(view_candidates("yolov8", [table], 1, 5), settings).anchors
     logits = np.tensordot(np.float32(table[1, 6:, anchors]), np.float32(planes[1]), 1)
     masks = PackedMasks(boxes, size)
     masks.words = words
     assert_are_the_masks(masks, logits, boxes, axes)
+
+
+def test_empty_masks_are_reported_afresh_for_every_batch(driver, monkeypatch):
+    monkeypatch.setitem(cuda._LAUNCHES, "masks", (1, 2, 50))
+    table, size, settings = head(5, 1), (40, 50), NmsSettings("none", 0)
+    table[:, :4], table[:, 6] = np.float32([64, 64, 50, 50])[:, None], 1
+    (mapping, geometry), planes = placed(size), np.ones((2, 1, 8, 8), np.float32)
+    with workbench(driver) as (stream, put):
+        on, pointer = (driver, Cache(cache_root()), stream), put(table)
+        heads, work = [(pointer, table.shape)], cuda.Work("masks", 1, planes=put(planes))
+        with (
+            closing(DeviceNms(*on, "yolov8", heads, table.dtype, settings, Extras(1))) as nms,
+            closing(cuda.DeviceInstances(*on, nms.kept, table.dtype, work)) as kernel,
+        ):
+            first = put(np.zeros(nms.block_size + kernel.block_size, np.uint8))
+            second, axes = first + nms.block_size, axes_of((8, 8), geometry, size)
+            block = nms.pack(first, settings, [mapping] * 2)
+            block += kernel.pack(second, [mapping] * 2, [axes] * 2)
+            stream.upload(first, np.frombuffer(block, np.uint8))
+            for empty in ([False, False], [False, True], [True, False], [False, False]):
+                table[:, 6, 3] = np.where(empty, -1, 1)
+                stream.upload(pointer, table)
+                nms.enqueue(first)
+                kernel.enqueue(second)
+                counts = [len(rows[1]) for rows in nms.collect(2)]
+                assert [kernel.collect(*one)[1] for one in enumerate(counts)] == empty
 
 
 def test_masks_of_queries_are_not_cut(driver):
@@ -124,8 +156,7 @@ def test_masks_of_queries_are_not_cut(driver):
     whole, axes = np.float32([[0, 0, 50, 70]] * 12), (Axis(9, 1, 0, 9, 70), Axis(9, 1, 0, 9, 50))
     masks = PackedMasks(whole[: len(anchors)], size)
     _, masks.words, _ = behind_nms(
-        *(driver, outputs, Extras(0), cuda.Work("masks", 6), settings, BoxMapping()),
-        *(lambda boxes: PackedMasks(whole[: len(boxes)], size).word_count, axes, planes),
+        driver, outputs, Extras(0), cuda.Work("masks", 6), settings, BoxMapping(), axes, planes
     )
     assert_are_the_masks(masks, planes[1, anchors], whole[: len(anchors)], axes)
 
@@ -139,13 +170,11 @@ def test_keypoints_follow_a_shortlist_that_ran_out_and_rows_that_spill(driver, v
     table[:, 6:] *= 100
     settings = NmsSettings(score_threshold=0.05, keep_top_k=keep_top_k)
     work, extras = cuda.Work("keypoints", 4, values), Extras(4 * values)
-    _, words, ran_again = behind_nms(
-        driver, [table], extras, work, settings, mapping, lambda boxes: 12 * len(boxes)
-    )
+    _, words, ran_again = behind_nms(driver, [table], extras, work, settings, mapping)
     anchors = cpu.nms(view_candidates("yolov8", [table], 1, extras.values), settings).anchors
     assert ran_again if keep_top_k > 0 else len(anchors) > 1024
     expected = points.keypoints(table[1, 6:, anchors].reshape(-1, 4, values), mapping)
-    np.testing.assert_array_equal(words.view(np.float32), expected.ravel())
+    np.testing.assert_array_equal(words, expected.ravel())
 
 
 @pytest.mark.parametrize(
@@ -154,11 +183,10 @@ def test_keypoints_follow_a_shortlist_that_ran_out_and_rows_that_spill(driver, v
 def test_rotated_nms_and_corners(driver, change):
     table, mapping, settings = head(800, 1, field=400), placed((301, 397))[0], NmsSettings(**change)
     (_, scores, labels), words, _ = behind_nms(
-        *(driver, [table], Extras(1, "angle"), cuda.Work("rotated_corners"), settings, mapping),
-        lambda boxes: 8 * len(boxes),
+        driver, [table], Extras(1, "angle"), cuda.Work("rotated_corners"), settings, mapping
     )
     kept = cpu.nms(view_candidates("yolov8", [table], 1, 1), settings, table[1, 6:].T)
     assert (scores.tolist(), labels.tolist()) == (kept.scores.tolist(), kept.labels.tolist())
     rows = table[1].T[kept.anchors]
     expected = points.rotated_corners(rows[:, :4], rows[:, 6], mapping)
-    np.testing.assert_allclose(words.view(np.float32), expected.ravel(), atol=1e-3)
+    np.testing.assert_allclose(words, expected.ravel(), atol=1e-3)

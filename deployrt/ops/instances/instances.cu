@@ -20,6 +20,8 @@ struct Job {
   const Element *boxes, *extras, *planes;
   const Room* room;
   const Place* places;
+  unsigned char* filled;       // [image][kept_words]: 1 for a mask with a pixel. 0 between batches.
+  unsigned long long* totals;  // [image][2], on the host: the masks' words, and the empty masks.
   int kept_words, image_stride, anchor_stride, column_stride;
   int parts, size;  // Points and the values of each, or planes and nothing.
 };
@@ -167,9 +169,28 @@ KERNEL(kThreads) masks(const Job* __restrict__ shared_job) {
         bits |= (value > 0) << bit;
       }
       drawn[threadIdx.x] = bits;
+      if (bits) job.filled[(long long)blockIdx.z * job.kept_words + row] = 1;
       __syncthreads();
       int word = first / 4 + threadIdx.x;
       if (threadIdx.x < kThreads / 4 && word < window.words) out[word] = ((unsigned*)drawn)[threadIdx.x];
     }
   }
+}
+
+// Follows `masks`, and spares the host from reading the boxes and the bits of every frame.
+KERNEL(kThreads) mask_totals(const Job* __restrict__ shared_job) {
+  __shared__ unsigned long long totals[2];
+  const Job job = *shared_job;
+  const Kept kept = kept_of(job);
+  const Place place = job.places[blockIdx.z];
+  unsigned char* filled = job.filled + (long long)blockIdx.z * job.kept_words;
+  if (threadIdx.x < 2) totals[threadIdx.x] = 0;
+  __syncthreads();
+  for (int row = threadIdx.x; row < kept.count; row += kThreads) {
+    atomicAdd(&totals[0], (unsigned long long)window_of(job, place, kept.boxes + 4 * row).words);
+    if (!filled[row]) atomicAdd(&totals[1], 1ull);
+    filled[row] = 0;
+  }
+  __syncthreads();
+  if (threadIdx.x < 2) job.totals[2 * blockIdx.z + threadIdx.x] = totals[threadIdx.x];
 }

@@ -58,12 +58,28 @@ class PackedMasks(Sequence[np.ndarray]):
 
     def __init__(self, boxes: np.ndarray, size: Size) -> None:
         """A box's window has the pixels with ``x1 <= x < x2`` and ``y1 <= y < y2``."""
-        inside = np.fmin(np.fmax(boxes, 0), np.array(size[::-1] * 2, np.float32))
-        self.windows = windows = np.ceil(inside).astype(np.int32)  # Left, top, width, height.
+        self._boxes, self._size = boxes.copy(), size
+
+    @functools.cached_property
+    def windows(self) -> np.ndarray:
+        """int32 [K, 4]: left, top, width and height."""
+        inside = np.fmin(np.fmax(self._boxes, 0), np.array(self._size[::-1] * 2, np.float32))
+        windows = np.ceil(inside).astype(np.int32)
         windows[:, 2:] = np.maximum(windows[:, 2:] - windows[:, :2], 0)
-        counts = ((windows[:, 2].astype(np.int64) + 7 >> 3) * windows[:, 3] >> 2) + 1
-        ends = counts.cumsum()
-        self.starts, self.word_count = ends - counts, int(ends[-1]) if len(ends) else 0
+        return windows
+
+    @property
+    def origins(self) -> np.ndarray:
+        return self.windows[:, :2]
+
+    @functools.cached_property
+    def starts(self) -> np.ndarray:
+        """Each mask's first word."""
+        counts = self.word_counts()
+        return counts.cumsum() - counts
+
+    def word_counts(self) -> np.ndarray:
+        return ((self.windows[:, 2].astype(np.int64) + 7 >> 3) * self.windows[:, 3] >> 2) + 1
 
     def drop_empty(self) -> np.ndarray | None:
         """The rows that are left, or ``None`` if all are."""
@@ -71,6 +87,7 @@ class PackedMasks(Sequence[np.ndarray]):
         if filled.all():
             return None
         rows = np.flatnonzero(filled)
+        self._boxes = self._boxes[rows]
         self.windows, self.starts = self.windows[rows], self.starts[rows]
         return rows
 
@@ -82,7 +99,7 @@ class PackedMasks(Sequence[np.ndarray]):
         )
 
     def __len__(self) -> int:
-        return len(self.windows)
+        return len(self._boxes)
 
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice):
@@ -97,7 +114,7 @@ def make_masks(
     """Where each box's logits are above 0. They are the sum of ``planes`` ``[C, H, W]`` by the
     box's ``weights`` ``[K, C]`` or, with no weights, the plane of the same row."""
     masks = PackedMasks(boxes, (axes[0].pixels, axes[1].pixels))
-    masks.words = np.zeros(masks.word_count, np.uint32)
+    masks.words = np.zeros(masks.word_counts().sum(), np.uint32)
     planes = np.ascontiguousarray(planes, np.float32)
     weights = None if weights is None else np.ascontiguousarray(weights, np.float32)
     library = native.library()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -45,8 +46,8 @@ class ClassDecoder(Decoder[ClassSettings, ClassifyResult]):
         self, outputs: Sequence[np.ndarray], index: int, picture: Picture, settings: ClassSettings
     ) -> ClassifyResult:
         scores = self._activated(outputs[0][index])
-        lowest, highest = scores.min(), scores.max()
-        if np.isnan(highest):
+        lowest, highest = scores[scores.argmin()], scores[scores.argmax()]  # Quicker than max().
+        if math.isnan(highest):
             raise nan_scores_error()
         if lowest < 0 or highest > HIGHEST_SCORE:
             raise ModelError(

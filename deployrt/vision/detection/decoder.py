@@ -110,9 +110,9 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
 
     def class_ids(self, labels: np.ndarray) -> np.ndarray:
         """A final layout's labels as int32."""
-        odd = labels[(labels != np.floor(labels)) | (labels >= np.int32(MAX_CLASSES))]
-        if len(odd):
-            raise self._misread(f"a class id of {odd[0]:g}")
+        for label in dict.fromkeys(labels.tolist()):  # They are few, so this beats NumPy.
+            if label % 1 or label >= MAX_CLASSES:
+                raise self._misread(f"a class id of {label:g}")
         return labels.astype(np.int32)
 
     def _across_classes(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -25,8 +25,7 @@ from deployrt.vision.detection.on_device import DeviceInstanceDecoder
 from deployrt.vision.pipeline.decoder import Decoder, DeviceDecoder
 from deployrt.vision.pipeline.picture import Picture
 
-# How many words the GPU has written for some rows, and how to make their result of those.
-Pending = tuple[int, Callable[[np.ndarray], DetectionResult]]
+_EVERYWHERE = np.array([[0, 0, np.inf, np.inf]], np.float32)
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,11 @@ class InstanceDecoder(BoxDecoder):
         """What the GPU does after NMS."""
 
     @abstractmethod
-    def pending(self, rows: Rows, picture: Picture) -> Pending:
-        """``rows`` are those that the GPU kept, in the image's pixels."""
+    def finish(
+        self, rows: Rows, values: np.ndarray, any_empty: bool, picture: Picture
+    ) -> DetectionResult:
+        """From the rows that the GPU kept, in the image's pixels, and what ``work`` made of them.
+        Every frame waits for this, and a NumPy call here costs as much as a small kernel."""
 
     def why_not_fused(self, info: NetworkInfo) -> str | None:
         if set(self.dtypes(info)) not in ({"float32"}, {"float16"}):
@@ -88,16 +90,18 @@ class MaskDecoder(InstanceDecoder):
         weights = self.extra_values(outputs, index)[anchors] if self.prototypes else None
         planes = planes if self.prototypes else planes[anchors]
         masks = make_masks(planes, weights, self._cut_to(boxes), axes)
-        return self._result((boxes, scores, labels), masks, picture)
+        return self._result((boxes, scores, labels), masks, True, picture)
 
     def _cut_to(self, boxes: np.ndarray) -> np.ndarray:
-        return boxes if self.prototypes else np.tile([0, 0, np.inf, np.inf], (len(boxes), 1))
+        return boxes if self.prototypes else _EVERYWHERE.repeat(len(boxes), 0)
 
-    def _result(self, rows: Rows, masks: PackedMasks, picture: Picture) -> DetectionResult:
+    def _result(
+        self, rows: Rows, masks: PackedMasks, may_be_empty: bool, picture: Picture
+    ) -> DetectionResult:
         boxes, scores, labels = rows
-        if self.prototypes and (left := masks.drop_empty()) is not None:
+        if may_be_empty and self.prototypes and (left := masks.drop_empty()) is not None:
             boxes, scores, labels = boxes[left], scores[left], labels[left]
-        placed = InstanceMasks(masks, masks.windows[:, :2], picture.size, self.inside)
+        placed = InstanceMasks.from_placed(masks, picture.size, self.inside)
         return DetectionResult.from_arrays(boxes, scores, labels).attach(masks=placed)
 
     def why_not_fused(self, info: NetworkInfo) -> str | None:
@@ -109,14 +113,12 @@ class MaskDecoder(InstanceDecoder):
         name = self.outputs[-1]
         return Work("masks", binding.shapes[name][1], planes=binding.pointers[name])
 
-    def pending(self, rows: Rows, picture: Picture) -> Pending:
+    def finish(
+        self, rows: Rows, values: np.ndarray, any_empty: bool, picture: Picture
+    ) -> DetectionResult:
         masks = PackedMasks(self._cut_to(rows[0]), picture.size)
-
-        def result(words: np.ndarray) -> DetectionResult:
-            masks.words = words
-            return self._result(rows, masks, picture)
-
-        return masks.word_count, result
+        masks.words = values
+        return self._result(rows, masks, any_empty, picture)
 
 
 @dataclass(frozen=True)
@@ -141,11 +143,11 @@ class PoseDecoder(InstanceDecoder):
     def work(self, binding: Binding) -> Work:
         return Work("keypoints", *self.shape)
 
-    def pending(self, rows: Rows, picture: Picture) -> Pending:
-        result, count = DetectionResult.from_arrays(*rows), self.shape[0]
-        return len(rows[1]) * count * 3, lambda words: result.attach(
-            keypoints=words.view(np.float32).reshape(-1, count, 3)
-        )
+    def finish(
+        self, rows: Rows, values: np.ndarray, any_empty: bool, picture: Picture
+    ) -> DetectionResult:
+        keypoints = values.reshape(-1, self.shape[0], 3)
+        return DetectionResult.from_arrays(*rows).attach(keypoints=keypoints)
 
 
 @dataclass(frozen=True)
@@ -172,11 +174,10 @@ class AngleDecoder(InstanceDecoder):
     def work(self, binding: Binding) -> Work:
         return Work("rotated_corners")
 
-    def pending(self, rows: Rows, picture: Picture) -> Pending:
-        _, scores, labels = rows
-        return 8 * len(scores), lambda words: DetectionResult.from_rotated(
-            words.view(np.float32).reshape(-1, 8), scores, labels
-        )
+    def finish(
+        self, rows: Rows, values: np.ndarray, any_empty: bool, picture: Picture
+    ) -> DetectionResult:
+        return DetectionResult.from_rotated(values.reshape(-1, 8), *rows[1:])
 
 
 @dataclass(frozen=True)

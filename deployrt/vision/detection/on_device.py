@@ -86,11 +86,14 @@ class DeviceInstanceDecoder:
 
     def collect(self, pictures: Sequence[Picture], settings: NmsSettings) -> list[DetectionResult]:
         kept = self._nms.collect(len(pictures))
-        if self._is_final:
-            kept = [self._labelled(rows) for rows in kept]
-        sizes, finishers = zip(*map(self._decoder.pending, kept, pictures), strict=True)
-        words = self._instances.collect(sizes, self._nms.ran_again)
-        return [finish(its) for finish, its in zip(finishers, words, strict=True)]
+        if self._nms.ran_again:
+            self._instances.run_again()
+        results = []
+        for image, rows in enumerate(kept):
+            values, any_empty = self._instances.collect(image, len(rows[1]))
+            labelled = self._labelled(rows) if self._is_final else rows
+            results.append(self._decoder.finish(labelled, values, any_empty, pictures[image]))
+        return results
 
     def _labelled(self, rows: Rows) -> Rows:
         boxes, scores, labels = rows

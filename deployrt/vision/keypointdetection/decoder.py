@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -84,12 +85,17 @@ class _OnDevice:
 
 
 def _in_image(joints: np.ndarray, cells: Size, size: Size) -> KeyPointDetectionResult:
-    """PaddleDetection rounds the image's centre on the way back, though not on the way in."""
     if math.isnan(joints.sum()):
         raise nan_scores_error()
+    scale, shift = _placement(cells, size)
+    return KeyPointDetectionResult.from_arrays((joints * scale + shift).astype(np.float32)[None])
+
+
+@lru_cache(maxsize=64)
+def _placement(cells: Size, size: Size) -> tuple[np.ndarray, np.ndarray]:
+    """PaddleDetection rounds the image's centre on the way back, though not on the way in."""
     zoom = size[1] / cells[1]
     top, left = (
         round(side / 2) - count / 2 * zoom for side, count in zip(size, cells, strict=True)
     )
-    placed = joints * (zoom, zoom, 1) + (left, top, 0)
-    return KeyPointDetectionResult.from_arrays(placed.astype(np.float32)[None])
+    return np.array([zoom, zoom, 1]), np.array([left, top, 0])
