@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from deployrt.backends.base import LoadRequest
 from deployrt.chain.free_batch import with_free_batch
 from deployrt.compat.inner.model import FastDeployMethods
 from deployrt.errors import InputError, OptionError
 from deployrt.ops.image.preprocessing import Preprocessing
-from deployrt.option import RuntimeOption
+from deployrt.option import Device, RuntimeOption
 from deployrt.report import Report
 from deployrt.results.base import R
 from deployrt.runtime.core import Runtime, own_copy
 from deployrt.runtime.network import Network
+from deployrt.tensors import ShapeRange
 from deployrt.vision.model import Model
 from deployrt.vision.pipeline.base import Pipeline, Stages
 from deployrt.vision.pipeline.inputs import Inputs
@@ -33,11 +34,15 @@ class NetworkModel(FastDeployMethods, Model[R]):
 
     spec: ModelSpec
     runtime: Runtime  # The bare network.
+    _batch_on_gpu: ClassVar[int] = 1  # For a backend that builds for no batch size of its own.
 
     def __init__(self, spec: ModelSpec, option: RuntimeOption | None = None) -> None:
-        inputs = Inputs(spec)
-        request = LoadRequest(spec.store, own_copy(option), inputs.ranges(), inputs.sample)
+        inputs, option = Inputs(spec), own_copy(option)
+        request = LoadRequest(spec.store, option, self._ranges(inputs, option), inputs.sample)
         self._attach(spec, PipelineSlot(spec, Network(with_free_batch(request))))
+
+    def _ranges(self, inputs: Inputs, option: RuntimeOption) -> dict[str, ShapeRange]:
+        return inputs.ranges(self._batch_on_gpu if option.device == Device.GPU else 1)
 
     @classmethod
     def from_spec(cls: type[N], spec: ModelSpec, option: RuntimeOption | None = None) -> N:
@@ -117,7 +122,8 @@ class NetworkModel(FastDeployMethods, Model[R]):
             return
         spec = replace(self.spec, preprocessing=preprocessing)
         inputs, slot, old = Inputs(spec), self._slot, self._pipeline
-        request = replace(old.network.request, shapes=inputs.ranges(), sample=inputs.sample)
+        shapes = self._ranges(inputs, old.network.request.option)
+        request = replace(old.network.request, shapes=shapes, sample=inputs.sample)
         with old.network.guard:
             network = old.network.clone() if request == old.network.request else Network(request)
             self._attach(spec, PipelineSlot(spec, network))

@@ -133,6 +133,15 @@ def test_the_fused_path_gives_the_same(folder, model, monkeypatch):
         assert [one.text[0] for one in fused.parts[1].stream(map(tiny_line, texts))] == texts
 
 
+def test_lines_share_batches_where_there_may_be_a_gpu(folder, model, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    with deployrt.load(folder, device="auto") as anywhere:
+        assert [part.max_batch for part in (*model.parts, *anywhere.parts)] == [1, 1, 1, 8]
+        texts = ["ab", "cab", "abc" * 50, *"abcabcabcab"]
+        results = anywhere.parts[1].batch_predict(map(tiny_line, texts))
+        assert [result.text[0] for result in results] == texts
+
+
 def test_a_page_keeps_its_lanes_and_endless_sizes_do_not(monkeypatch):
     def idle_after(keys):
         for key in keys:

@@ -161,5 +161,6 @@ def test_on_onnxruntime_cuda(shared, tmp_path, name):
     option = options_or_skip("onnxruntime-cuda+cuda-bindings")()
     with deployrt.load(trained_models(shared, tmp_path, name) / name, option) as model:
         assert all("on the GPU" in part.pipeline for part in model.parts)
+        assert [part.max_batch for part in model.parts] == [1, 8, 8]
         for file, lines in expected_lines(shared, name).items():
             assert_matches(model.predict(page(shared, file)), lines)

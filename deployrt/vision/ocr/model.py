@@ -24,6 +24,7 @@ from deployrt.vision.streaming import sourced, stream_results
 
 Span = tuple[int, int]  # A piece's first column, and the one after its last.
 
+LINES_IN_A_BATCH = 8  # On a GPU, where one line takes nearly as long.
 _LONGEST_WHOLE, _PIECE = 16, 4  # For the direction, in heights of the line.
 _SQUEEZE = 1.1  # A recogniser reads a line that is this much too long as it is.
 _OVERLAP = 6  # Of its pieces, in heights of the line.
@@ -67,6 +68,8 @@ class TextDetector(TextModel):
 
 class LineModel(TextModel):
     """Takes the picture of one line. One that is too long for the network runs in pieces."""
+
+    _batch_on_gpu = LINES_IN_A_BATCH
 
     @abstractmethod
     def _spans(self, height: int, width: int) -> list[Span]:

@@ -21,12 +21,11 @@ from deployrt.vision.composite import Composite
 from deployrt.vision.composite_spec import CompositeSpec
 from deployrt.vision.group import Group
 from deployrt.vision.ocr import specs
+from deployrt.vision.ocr.model import LINES_IN_A_BATCH
 from deployrt.vision.ocr.scoring import TextScorer
 from deployrt.vision.ocr.specs import DETECTION, DIRECTION, RECOGNITION, ROLES
 from deployrt.vision.pipeline.decoder import Use
 from deployrt.vision.pipeline.spec import ModelSpec
-
-_LINES_IN_A_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class OcrSpec(CompositeSpec[PageSettings]):
     @classmethod
     def of(cls, model: type[PPOCR], parts: Sequence[ModelSpec], conf_threshold: float) -> OcrSpec:
         roles = ROLES if len(parts) == len(ROLES) else (DETECTION, RECOGNITION)
-        batches = (1, *[_LINES_IN_A_BATCH] * (len(parts) - 1))
+        batches = (1, *[LINES_IN_A_BATCH] * (len(parts) - 1))
         return cls(model, roles, tuple(parts), PageSettings(conf_threshold), (LINE,), batches)
 
     def _settled_parts(self) -> Sequence[ModelSpec]:

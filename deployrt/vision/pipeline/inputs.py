@@ -41,8 +41,9 @@ class Inputs:
         sizes = {one.name: np.array([getattr(geometry, one.name)], one.dtype) for one in self.sizes}
         return {self.image.name: tensor, **sizes}
 
-    def ranges(self) -> dict[str, ShapeRange]:
-        """What the network will be fed, so that backends can specialise. Empty if unbounded."""
+    def ranges(self, batch: int = 1) -> dict[str, ShapeRange]:
+        """What the network will be fed, so that backends can specialise. Empty if unbounded.
+        ``batch`` is the largest, for a network that takes only images and any number of them."""
         canvases = self._preprocessing.canvas_range()
         if canvases is None:
             return {}
@@ -59,5 +60,7 @@ class Inputs:
                 f"{self.image.name!r} of {self._name} takes {list(fixed)}. Is the configuration "
                 "that of another model?"
             )
+        if fixed[0] < 0 and not self.sizes:
+            high = (batch, *high[1:])
         ranges = {name: ShapeRange.fixed(shape) for name, shape in by_canvas[0].items()}
         return {**ranges, self.image.name: ShapeRange(low, usual, high)}
