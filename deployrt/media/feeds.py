@@ -23,11 +23,11 @@ from deployrt.media.pyav import open_input
 OPEN_SECONDS, SILENT_SECONDS = 10.0, 5.0
 
 _OPTIONS = {
-    "rtsp_transport": "tcp",  # UDP loses parts of frames.
-    "allowed_media_types": "video",
     "analyzeduration": "100000",  # Microseconds. By default five seconds may pass before a frame.
     "protocol_whitelist": "http,https,httpproxy,tcp,tls,crypto,rtp",  # So no local file.
 }
+# For RTSP alone, since PyAV warns of an option that is not used. UDP loses parts of frames.
+_RTSP_OPTIONS = {"rtsp_transport": "tcp", "allowed_media_types": "video"}
 _SLACK_SECONDS = 1.0
 _opening = threading.Lock()
 
@@ -49,9 +49,10 @@ def shots(camera: Camera) -> Generator[Shot, None, None]:
         yield from _webcam(camera.address)
         return
     av = require("av", None)
+    options = _OPTIONS | (_RTSP_OPTIONS if camera.address.startswith("rtsp") else {})
     try:
         with open_input(
-            camera.address, container_options=dict(_OPTIONS), timeout=(OPEN_SECONDS, SILENT_SECONDS)
+            camera.address, container_options=options, timeout=(OPEN_SECONDS, SILENT_SECONDS)
         ) as container:
             yield from _stream(container)
         return

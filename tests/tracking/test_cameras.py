@@ -19,6 +19,8 @@ from support.videos import play, record
 from deployrt import InputError, Sources
 from deployrt.media import feeds
 
+pytestmark = pytest.mark.filterwarnings("error:The demuxer did not use")
+
 
 @pytest.fixture
 def mjpeg(to_and_fro):
