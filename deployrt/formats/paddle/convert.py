@@ -50,6 +50,7 @@ class _Conversion:
         self._free_batch = free_batch
         self._graph = GraphBuilder()
         self._values: dict[str, Tensor] = {}
+        self._trusts_declared = True
 
     def run(self) -> ir.Model:
         step = "its inputs"
@@ -91,6 +92,9 @@ class _Conversion:
         inputs = {slot: list(map(self._lookup, given)) for slot, given in operator.inputs.items()}
         call = Call(operator.type, inputs, operator.attributes, declared, self._free_batch)
         made = converter.function(self._graph, call)
+        if operator.type == "cumsum" and call.get("flatten", False):
+            # Paddle declares the product of the sizes, even of two -1s, and goes on from that.
+            self._trusts_declared &= all(isinstance(dim, int) for dim in call["X"].shape)
         for spec, tensor in zip(declared, made if isinstance(made, list) else [made], strict=True):
             known = (dim if isinstance(dim, int) else -1 for dim in tensor.shape)
             check_size(known, f"The tensor {spec.name!r} in {self._file}")
@@ -104,7 +108,7 @@ class _Conversion:
             vector = self._graph.add("Unsqueeze", tensor, self._graph.vector([0]))
             vector.sizes = tensor.sizes
             return vector
-        if tensor.rank == len(spec.shape):
+        if tensor.rank == len(spec.shape) and self._trusts_declared:
             first_trusted = 1 if self._free_batch else 0
             tensor.shape = tuple(
                 size if dim is None and size > 0 and axis >= first_trusted else dim
