@@ -32,6 +32,15 @@ def test_operator_computes_what_paddle_does(exported, name, file_format):
         assert all(said in (-1, real) for said, real in zip(spec.shape, result.shape, strict=True))
 
 
+@pytest.mark.parametrize(("name", "step"), [("reversed", -1), ("backwards", -2)])
+def test_paddle_2_slices_backwards_to_the_start(exported, name, step):
+    folder, feeds, _ = exported(f"{name}_by_paddle_2")  # Paddle 3 gives nothing for it.
+    assert_same(run(folder, "onnxruntime", feeds), [feeds["x"][:, ::step]])
+    with PaddleSource(folder).as_files() as files:
+        for_paddle = ProgramFile(files.program_file, name).program
+    assert ("flip" in [operator.type for operator in for_paddle.operators]) == (step == -1)
+
+
 def test_every_converter_has_a_case(exported):
     used = set()
     for name, file_format in EVERY_OPERATOR:

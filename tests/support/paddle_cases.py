@@ -83,6 +83,12 @@ def resize(**settings):
     return lambda p, x: f(p).interpolate(x, **settings)
 
 
+def backwards(step):
+    """``x[:, ::step]`` as Paddle 2 wrote it."""
+    limits = {"starts": [2**31 - 1], "ends": [-1], "strides": [step]}
+    return raw("strided_slice", "Input", axes=[1], infer_flags=[1], **limits)
+
+
 def yolo_box(channels=24, free=(0,), **settings):
     def build(p, x, size):
         return p.vision.ops.yolo_box(x, size, ANCHORS, 3, 0.3, 16, **settings)
@@ -283,6 +289,8 @@ def text_line(p, x):
 
 
 OTHERS = {
+    "reversed_by_paddle_2": backwards(-1),
+    "backwards_by_paddle_2": backwards(-2),
     "text_line": case(text_line, (2, 3, 32, 100)),
     "for_onnx": detector(for_onnx),
     "uncut_nms": detector(doubled_after_nms),

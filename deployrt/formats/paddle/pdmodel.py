@@ -54,6 +54,33 @@ def rewrite(data: bytes, part: Program) -> bytes:
     return message.SerializeToString()
 
 
+def with_flips(data: bytes) -> bytes:
+    """Paddle 2 writes ``[::-1]`` with an end of -1, which Paddle 3 reads as an empty slice. Both
+    read a flip alike."""
+    if b"strided_slice" not in data:
+        return data
+    message = _parse(data)
+    for raw in (operator for block in message.blocks for operator in block.operators):
+        if raw.type == "strided_slice" and _only_reverses(_operator(raw, 0)):
+            raw.type = "flip"
+            for fields, old, new in ((raw.inputs, "Input", "X"), (raw.attributes, "axes", "axis")):
+                for place in reversed(range(len(fields))):
+                    if fields[place].name != old:
+                        del fields[place]
+                fields[0].name = new
+    return message.SerializeToString()
+
+
+def _only_reverses(operator: Operator) -> bool:
+    given = operator.attributes
+    return (
+        list(operator.inputs) == ["Input"]
+        and not given.get("decrease_axis")
+        and set(given["ends"]) == set(given["strides"]) == {-1}
+        and set(given["starts"]) <= {-1, 2**31 - 1}
+    )
+
+
 def _parse(data: bytes) -> Any:
     message = new_message("Program")
     try:

@@ -34,6 +34,8 @@ class ProgramFile:
         self.suffix: str = self._format.SUFFIX
         self._name = name
         with self._reporting_damage():
+            if self._format is pdmodel:
+                self._data = pdmodel.with_flips(self._data)
             self.program: Program = self._format.read(self._data)
         check_program(self.program, name)
 

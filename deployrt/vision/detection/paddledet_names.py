@@ -62,11 +62,11 @@ class GFL(_Named):
 
 
 class TOOD(_Named):
-    """TOOD."""
+    """TOOD. It needs the ``paddle`` extra."""
 
 
 class RetinaNet(_Named):
-    """RetinaNet."""
+    """RetinaNet. It needs the ``paddle`` extra."""
 
 
 class RTMDet(_Named):

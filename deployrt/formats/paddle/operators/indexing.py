@@ -22,6 +22,10 @@ def take_slice(graph: GraphBuilder, op: Call) -> Tensor:
     ends = op.sizes(graph, "ends", "EndsTensor", "EndsTensorList")
     steps = op.ints(graph, "strides", "StridesTensor", "StridesTensorList") or [1] * len(axes)
     dropped = [positive_axis(axis, x.rank) for axis in op.ints(graph, "decrease_axis")]
+    # Going backwards, Paddle 2 writes -1 for no end.
+    ends = [
+        _BEFORE_START if end == -1 and by < 0 else end for end, by in zip(ends, steps, strict=True)
+    ]
 
     known = x.sizes is not None or (x.constant is not None and x.dtype.kind == "i")
     if x.rank == 1 and known and isinstance(starts[0], int) and isinstance(ends[0], int):
