@@ -8,11 +8,9 @@ import sys
 
 import onnx
 import pytest
-from support import small_detr
-from support.classifiers import tiny_classifier
+from support.family_samples import SAMPLES, STEPS, paddle_export
 from support.graphs import parse
 from support.tiny_models import blotches, option_for
-from support.torch_heads import transformers_classifier, write_classifier, write_detr, write_yolox
 from support.yolo_heads import write_yolo
 
 import deployrt
@@ -23,40 +21,6 @@ from deployrt.vision.clues import Clues, Evidence, Rank
 from deployrt.vision.loader import identify, load_spec
 
 ROWS = {row.name: row for row in families.FAMILIES if row.model}
-STEPS = "[{type: Resize, target_size: [8, 8], keep_ratio: false}, {type: Permute}]"
-
-
-def paddle_export(folder, arch, inputs="", image="image", labels="[a, b, c]"):
-    """Without its NMS: 48 boxes, and scores for three classes."""
-    text = f"""(float[1,3,8,8] {image} {inputs}) => (float[1,48,4] boxes, float[1,3,48] scores) {{
-        boxes = Reshape({image}, rows) flat = Reshape({image}, channels)
-        some = Slice(flat, start, end, axis) scores = Sigmoid(some) }}"""
-    model = parse(text, rows=[1, 48, 4], channels=[1, 3, 64], start=[0], end=[48], axis=[2])
-    onnx.save(model, folder / "model.onnx")
-    config = f"arch: {arch}\nPreprocess: {STEPS}\nlabel_list: {labels}\n"
-    (folder / "infer_cfg.yml").write_text(config)
-    return folder
-
-
-SAMPLES = {
-    "PPYOLOE": lambda folder, _: paddle_export(folder, "YOLO"),
-    "PPYOLO": lambda _, shared: shared / "models/ppyolo_dcn_small",
-    "YOLOv3": lambda folder, _: paddle_export(folder, "YOLO", ", float[1,2] im_shape"),
-    "PicoDet": lambda folder, _: paddle_export(folder, "PicoDet"),
-    "PaddleDetectionModel": lambda folder, _: paddle_export(folder, "FCOS"),
-    "YOLOv5": lambda folder, _: write_yolo(folder / "m.onnx", "objectness", names="[1, 2, 3]"),
-    "YOLOv8": lambda folder, _: write_yolo(folder / "m.onnx", "transposed"),
-    "DETR": lambda folder, _: small_detr.write(folder),
-    "PaddleClasModel": lambda folder, _: tiny_classifier(folder),
-    "YOLOv8Cls": lambda folder, _: write_classifier(folder, "images", "Softmax", task="classify"),
-    "RTDETR": lambda folder, _: write_detr(folder / "m.onnx", "rows"),
-    "RFDETR": lambda folder, _: write_detr(folder / "m.onnx", "rfdetr"),
-    "YOLOX": lambda folder, _: write_yolox(folder / "m.onnx"),
-    "TransformersClassifier": lambda folder, _: transformers_classifier(folder),
-    "ImageClassifier": lambda folder, _: write_classifier(folder),
-    "YOLOv5Cls": lambda folder, _: write_classifier(folder, stride="32", names=str([*"abcdefg"])),
-    "ResNet": lambda folder, _: write_classifier(folder),
-}
 KEYWORDS = {"ImageClassifier": {"mean": 0.5, "std": 0.25}}
 ONLY_BY_NAME = {"ResNet": {"family": "ResNet"}}
 
@@ -75,6 +39,9 @@ class TestEveryRow:
         with deployrt.load(samples[name], option, **choice, **keywords) as model:
             assert type(model) is row.model and model.spec.family == name
             result = model.predict(blotches())
+            if row.is_composite:  # Its class takes loaded parts, and it has a store for each.
+                assert pickle.loads(pickle.dumps(model)).predict(blotches()) == result
+                return
             assert pickle.loads(pickle.dumps(model.spec)).store.key == model.spec.store.key
         with row.model(samples[name], option, **keywords) as model:
             assert model.predict(blotches()) == result
