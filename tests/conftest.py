@@ -17,13 +17,16 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Also where a test imports
 
 # These go first, so that neither worker is left with one of them at the end.
 SLOW_FILES = (
-    "tests/paddle_models/test_parity.py",
+    "tests/zoo/",
+    "tests/paddle_models/",
     "tests/engines/test_rtx_builds.py",
-    "tests/serving/test_command.py",
+    "tests/export/test_families.py",
     "tests/docs/test_commands.py",
     "tests/cli/",
     "tests/detr/",
     "tests/gpu_kernels/",
+    "tests/ocr/",
+    "tests/yolo/",
 )
 
 

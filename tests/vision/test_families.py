@@ -23,6 +23,20 @@ from deployrt.vision.loader import identify, load_spec
 ROWS = {row.name: row for row in families.FAMILIES if row.model}
 KEYWORDS = {"ImageClassifier": {"mean": 0.5, "std": 0.25}}
 ONLY_BY_NAME = {"ResNet": {"family": "ResNet"}}
+# Their classes take parts or specs, not files.
+ONLY_THROUGH_LOAD = (
+    "PPTinyPosePipeline",
+    "TextDetector",
+    "DirectionClassifier",
+    "TextRecognizer",
+    "PPOCR",
+)
+# Their outputs could be another task's, so a family of that task which the user names is believed.
+SHAPED_LIKE = {
+    "PPTinyPose": "semantic",
+    "DirectionClassifier": "classify",
+    "TextRecognizer": "detect",
+}
 
 
 @pytest.fixture(scope="module")
@@ -39,12 +53,15 @@ class TestEveryRow:
         with deployrt.load(samples[name], option, **choice, **keywords) as model:
             assert type(model) is row.model and model.spec.family == name
             result = model.predict(blotches())
-            if row.is_composite:  # Its class takes loaded parts, and it has a store for each.
-                assert pickle.loads(pickle.dumps(model)).predict(blotches()) == result
-                return
-            assert pickle.loads(pickle.dumps(model.spec)).store.key == model.spec.store.key
-        with row.model(samples[name], option, **keywords) as model:
-            assert model.predict(blotches()) == result
+            pickled = pickle.dumps(model)
+            if not row.is_composite:
+                assert pickle.loads(pickle.dumps(model.spec)).store.key == model.spec.store.key
+        if name in ONLY_THROUGH_LOAD:
+            twin = pickle.loads(pickled)
+        else:
+            twin = row.model(samples[name], option, **keywords)
+        with twin:
+            assert twin.predict(blotches()) == result
 
     def test_it_can_be_named_and_another_task_is_refused(self, name, samples):
         spec, evidence = identify(samples[name], family=name.lower(), **KEYWORDS.get(name, {}))
@@ -55,7 +72,8 @@ class TestEveryRow:
                 load_spec(samples[name], task=task)
 
     def test_its_keywords_are_those_of_its_class(self, name, samples):
-        assert set(ROWS[name].keywords) <= set(inspect.signature(ROWS[name].model).parameters)
+        taken = inspect.signature(ROWS[name].model).parameters
+        assert name in ONLY_THROUGH_LOAD or set(ROWS[name].keywords) <= set(taken)
         with pytest.raises(OptionError, match=f"colour= does not apply .* {name} model"):
             load_spec(samples[name], colour="red", **ONLY_BY_NAME.get(name, {}))
 
@@ -68,7 +86,7 @@ class TestEveryRow:
                 assert str(samples[name]) in str(error) or f"{missing} is missing" in str(error)
             else:
                 assert spec.family in (name, other)
-                assert ROWS[other].model.task == ROWS[name].model.task
+                assert ROWS[other].model.task in (ROWS[name].model.task, SHAPED_LIKE.get(name))
 
     def test_inspect_gives_the_reason(self, name, samples, capsys):
         given = KEYWORDS.get(name, {}) | ONLY_BY_NAME.get(name, {})
