@@ -54,6 +54,7 @@ def network_target(spec: ModelSpec, limits: Limits, batch: int | None, half: boo
         shapes,
         old_sampler_modes=limits.is_tensorrt,
         symmetric_int8=limits.is_tensorrt and spec.store.is_quantised,
+        gains_apart=not limits.typed and spec.store.is_quantised,
     )
 
 

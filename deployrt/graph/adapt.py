@@ -18,6 +18,7 @@ from deployrt.graph.explicit_roi_align import make_roi_align_explicit
 from deployrt.graph.fold_constants import fold_constants
 from deployrt.graph.fold_into_conv import fold_into_conv
 from deployrt.graph.fold_shuffles import fold_shuffles
+from deployrt.graph.gains import part_gains_from_quantisers
 from deployrt.graph.half import convert_to_half
 from deployrt.graph.input_shapes import fix_input_shapes
 from deployrt.graph.int8_hazards import note_int8_hazards
@@ -62,6 +63,8 @@ def adapt(model: ir.Model, target: Target) -> ir.Model:
     if changed or target.symmetric_int8 or target.unsigned_int8:
         _simplify(model)
     fold_into_conv(model)
+    if target.gains_apart:
+        part_gains_from_quantisers(model)
     if target.channels_last:
         _remove_dead_nodes(model)  # A dead reader would keep a shuffle.
         fold_shuffles(model)

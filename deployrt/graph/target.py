@@ -34,5 +34,6 @@ class Target:
     for_openvino: bool = False
     # Rewrite quantised layers into the forms that these run in integers.
     symmetric_int8: bool = False  # TensorRT
+    gains_apart: bool = False  # For TensorRT 8: no factor for each channel before a quantiser.
     unsigned_int8: bool = False  # ONNX Runtime on the CPU
     part: str = ""  # "body" is the learned layers alone, and "tail" the decoding after them.

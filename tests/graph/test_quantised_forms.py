@@ -96,6 +96,16 @@ def test_for_tensorrt_it_means_the_same_in_int8_around_zero(form):
     assert_close(run(adapted, FEEDS)[0], proto, 0.04 if form == "asymmetric" else 1e-5)
 
 
+def test_for_tensorrt_8_no_factors_stand_before_a_quantiser():
+    text = """(float[1,16,8,8] x) => (float[1,16,8,8] y) {m = Mul(x, gains)
+        q = QuantizeLinear(m, step, zero) y = DequantizeLinear(q, step, zero)}"""
+    weights = {"gains": noise(1, 16, 1, 1), "step": np.float32(0.04), "zero": np.int8(0)}
+    target = Target(symmetric_int8=True, gains_apart=True)
+    adapted = ir.to_proto(adapt(ir.from_proto(parse(text, **weights)), target))
+    assert [node.op_type for node in adapted.graph.node][:2] == ["Conv", "QuantizeLinear"]
+    assert_close(run(adapted, FEEDS)[0], parse(text, **weights), 1e-6)
+
+
 def test_an_engines_layers_are_counted_by_what_they_read():
     def layer(kind, reads):
         return {"LayerType": kind, "Inputs": [{"Format/Datatype": reads}]}

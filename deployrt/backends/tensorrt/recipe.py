@@ -66,6 +66,7 @@ def make_recipe(request: LoadRequest, library: TensorRT, gpu: str) -> Recipe:
         input_shapes=tuple((name, shapes.pattern) for name, shapes in profile.items()),
         old_sampler_modes=not library.is_series_8,
         symmetric_int8=quantised,
+        gains_apart=quantised and library.is_series_8,
     )
     precision = "fp16" if half or request.store.info.is_fp16 else "fp32"
     if quantised:
