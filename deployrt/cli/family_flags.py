@@ -61,7 +61,7 @@ def add_family_arguments(parser: argparse.ArgumentParser) -> None:
         if flag_for(name) in parser._option_string_actions:
             continue
         metavar, text = _HELP.get(name, ("VALUE", f"for {', '.join(takers[:3])}"))
-        is_text = not re.search(r"\b(int|float|bool|Any|Size)\b", annotation)
+        is_text = not re.search(r"\b(int|float|bool|Any|Size|Colours)\b", annotation)
         group.add_argument(
             *dict.fromkeys((flag_for(name), f"--{name}")),
             dest=f"model_{name}",
