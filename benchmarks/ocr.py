@@ -69,7 +69,6 @@ def watch_memory(args, name: str, model) -> None:
     """Each page is a few lines at some scale, on a sheet of another size."""
     random = np.random.default_rng(0)
     lines = cv2.imread(str(args.data / "zoo/ocr/pages/long_line.png"))
-    megabytes, start = {}, time.perf_counter()
     for count in range(1, args.pages + 1):
         page = np.full((*random.integers(200, 1100, 2), 3), 255, np.uint8)
         scale = random.uniform(0.7, 1.4)
@@ -77,9 +76,8 @@ def watch_memory(args, name: str, model) -> None:
         text = text[: page.shape[0], : page.shape[1]]
         page[: text.shape[0], : text.shape[1]] = text
         model.predict(page)
-        if count % max(args.pages // 10, 1) == 0:
-            megabytes[count] = round(host_megabytes())
-    report(f"memory {name}", megabytes=megabytes, seconds=time.perf_counter() - start)
+        if count % max(args.pages // 20, 1) == 0:
+            report(f"memory {name}", pages=count, megabytes=round(host_megabytes()))
 
 
 def against_its_networks(args, name: str, model) -> None:

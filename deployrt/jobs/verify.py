@@ -98,7 +98,8 @@ def verify_backends(
     name, reference = trial.reference({candidate.name for candidate, _ in wanted})
     if not any(len(findings.kept) for findings in reference):
         raise InputError(
-            "The reference finds nothing in these images, so there is nothing to compare. "
+            f"The reference finds nothing in {'these images' if words else 'the bundled photo'}, "
+            "so there is nothing to compare. "
             f"Give other images{', or a lower --conf' * ('conf_threshold' in spec.keywords)}."
         )
     checks = [

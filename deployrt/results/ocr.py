@@ -74,7 +74,7 @@ class OCRResult(ResultBase):
     def to_arrays(self) -> dict[str, np.ndarray]:
         """The five lists. ``boxes`` is [K, 8], and ``text`` holds strings."""
         lists = self._filled()
-        arrays = {
+        arrays: dict[str, np.ndarray] = {
             name: np.array(lists.get(name, []), _DTYPES.get(name, np.float32)) for name in FIELDS
         }
         return arrays | {"boxes": self.corners.reshape(-1, 8)}

@@ -117,7 +117,7 @@ def text_of(marks: Sequence[Mark]) -> OCRResult:
 
 
 @dataclass(frozen=True)
-class TextDecoder(Decoder[TextSettings, Reading]):
+class TextDecoder(Decoder[TextSettings, OCRResult]):
     """Reads [N, T, C] by CTC: a run of one class is one character, and class 0 is none."""
 
     outputs: tuple[str, ...]
@@ -158,7 +158,7 @@ class TextDecoder(Decoder[TextSettings, Reading]):
 
     def on_device(
         self, driver: Driver, store: ModelStore, binding: Binding, settings: TextSettings
-    ) -> DeviceDecoder[TextSettings, Reading]:
+    ) -> DeviceDecoder[TextSettings, OCRResult]:
         (name,), dtype = self.outputs, np.dtype(self.dtypes(store.info)[0])
         scores, shape = binding.pointers[name], binding.shapes[name]
         self.check_classes(shape[2])

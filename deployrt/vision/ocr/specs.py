@@ -225,7 +225,8 @@ def _characters(
 ) -> tuple[str, ...]:
     classes = clues.outputs[0].shape[2]
     count = classes - 1 - has_space if classes > 0 else None
-    entries, misfits = None, []
+    entries = None
+    misfits: list[str] = []
     if path:
         entries, origin = read_dictionary(path, count), os.fspath(path)
     elif config and config.characters:
