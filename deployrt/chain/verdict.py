@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -92,7 +92,9 @@ def _key(session: Session, request: LoadRequest, candidate: Candidate) -> str:
         machine = session.driver.gpu.name, session.driver.gpu.capability
     elif candidate.device == Device.GPU:
         machine = machine, option.device_id
-    settings = option.openvino_option, option.ort_option, option.paddle_infer_option
+    # A job chooses the streams by its length, and they only share out the threads.
+    openvino = replace(option.openvino_option, num_streams=1)
+    settings = openvino, option.ort_option, option.paddle_infer_option
     shapes = {name: asdict(known) for name, known in (session.ranges or request.shapes).items()}
     backend = candidate.name, session.version, session.precision, repr(settings)
     return make_key(request.store.key, backend, machine, shapes, request.sample is not None)

@@ -54,7 +54,12 @@ def _of_images(images: Iterable[Any], run: Callable[[Iterable[Any]], Iterator[R]
         paths.append(image if isinstance(image, str | os.PathLike) else None)
         return image
 
-    return (sourced(result, paths.popleft()) for result in run(map(noted, images)))
+    results = run(map(noted, images))
+    try:
+        for result in results:
+            yield sourced(result, paths.popleft())
+    finally:
+        del results  # Before 3.12.4, Python 3.12 would keep it, and its lanes, after a close.
 
 
 def _of_sources(model: Model[R], sources: Sources, settings: Hashable) -> Generator[R, None, None]:

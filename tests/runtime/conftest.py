@@ -4,6 +4,8 @@ from support.tiny_models import tiny_detector
 
 import deployrt
 
+REAL_TENSORRT = [one for one in REAL_GPU if one.values[0].startswith("tensorrt")]
+
 
 @pytest.fixture(params=["openvino", "onnxruntime", "fake-tensorrt", *REAL_GPU])
 def any_option(request, monkeypatch):
@@ -12,6 +14,12 @@ def any_option(request, monkeypatch):
 
 @pytest.fixture(params=["fake-tensorrt", *REAL_GPU])
 def gpu_option(request, monkeypatch):
+    return options_or_skip(request.param, monkeypatch)
+
+
+@pytest.fixture(params=["fake-tensorrt", *REAL_TENSORRT])
+def trt_option(request, monkeypatch):
+    """Only TensorRT takes ``max_batch_size``."""
     return options_or_skip(request.param, monkeypatch)
 
 

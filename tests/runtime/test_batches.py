@@ -25,8 +25,8 @@ def expected(cpu_model):
 
 
 @pytest.fixture
-def batched(gpu_option, detector_file):
-    with deployrt.YOLOv8(detector_file, gpu_option(max_batch_size=5)) as model:
+def batched(trt_option, detector_file):
+    with deployrt.YOLOv8(detector_file, trt_option(max_batch_size=5)) as model:
         yield model
 
 

@@ -13,7 +13,7 @@ from deployrt.vision import job_runner
 
 
 def test_batches_and_videos_at_once_give_the_cpus_lines(
-    gpu_option, detector_file, cpu_model, tmp_path, monkeypatch
+    trt_option, detector_file, cpu_model, tmp_path, monkeypatch
 ):
     for number in range(9):
         cv2.imwrite(str(tmp_path / f"{number}.jpg"), blotches(40 + number, 60, seed=number))
@@ -28,7 +28,7 @@ def test_batches_and_videos_at_once_give_the_cpus_lines(
         assert (totals.done, totals.failed) == (18, 1)
         return [json.loads(line) for line in (tmp_path / "found").read_text().splitlines()]
 
-    with deployrt.YOLOv8(detector_file, gpu_option(max_batch_size=4)) as model:
+    with deployrt.YOLOv8(detector_file, trt_option(max_batch_size=4)) as model:
         assert model.max_batch == 4
         pairs = list(zip(lines(model), lines(cpu_model), strict=True))
     assert any(line.get("detections") for line, _ in pairs)

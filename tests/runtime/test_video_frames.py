@@ -26,10 +26,10 @@ def frame_of(height, width, kind="yuv420p", standard=2, extent=0):
 
 
 @pytest.fixture
-def batched(gpu_option, detector_file):
+def batched(trt_option, detector_file):
     if frame_of(8, 8).as_yuv() is None:
         pytest.skip("this processor's FFmpeg converts colours in another way")
-    with deployrt.YOLOv8(detector_file, gpu_option(max_batch_size=4)) as model:
+    with deployrt.YOLOv8(detector_file, trt_option(max_batch_size=4)) as model:
         yield model
 
 

@@ -47,10 +47,6 @@ class _Shared:
         self.can_replay = provider.has_one_size and _NEVER_REPLAYED.isdisjoint(provider.operators)
         self.output_shapes: dict[object, dict[str, Shape]] = {}  # By the inputs' shapes.
 
-    @property
-    def planning(self) -> Any:
-        return self._sessions[0]
-
     @contextmanager
     def session_for(self, shapes: tuple[Shape, ...]) -> Iterator[Any]:
         with self._lock:
@@ -97,9 +93,7 @@ class OrtDeviceSession(OrtSession, DeviceSession):
         return EagerBinding(self.driver, self._info, shapes, shared.stream, shared.session_for)
 
     def _output_shapes(self, shapes: Mapping[str, Shape]) -> dict[str, Shape]:
-        outputs = {one.name: tuple(one.shape) for one in self._shared.planning.get_outputs()}
-        if all(isinstance(size, int) for shape in outputs.values() for size in shape):
-            return outputs
+        """By a run, since a file may declare the shapes of the one size that it was traced at."""
         known, key = self._shared.output_shapes, tuple(shapes.items())
         if (found := known.get(key)) is None:
             if len(known) >= _MOST_KNOWN_SHAPES:
