@@ -21,6 +21,8 @@ from deployrt.vision.flow import Wishes
 from deployrt.vision.record import Record
 from deployrt.vision.runner import Runner
 
+_FRAMES_TOGETHER = 8  # Or the threads of several videos would wake one another for each frame.
+
 
 class Stages:
     def __init__(
@@ -52,8 +54,11 @@ class Stages:
         def read() -> Groups:
             with closing(video), closing(video.items()) as items:
                 yield []
-                tracks = self._plan.tracking is not None
-                frames = self._in_order(self._bare(items)) if tracks else self._unordered(items)
+                if self._plan.tracking:
+                    frames = self._in_order(self._bare(items))
+                else:
+                    is_crowded = at_once > 1 and not self._draws
+                    frames = self._unordered(items, _FRAMES_TOGETHER if is_crowded else 1)
                 with closing(frames) as groups:
                     for group in groups:
                         for place, record in enumerate(group, 1):
@@ -76,8 +81,9 @@ class Stages:
 
         return self._in_order(read())
 
-    def _unordered(self, items: Iterable[Item]) -> Groups:
-        return self._runner.groups(items, self._plan.settings, Wishes(self._draws, self._prepare))
+    def _unordered(self, items: Iterable[Item], together: int = 1) -> Groups:
+        wishes = Wishes(self._draws, self._prepare, together)
+        return self._runner.groups(items, self._plan.settings, wishes)
 
     def _bare(self, frames: Iterable[Item]) -> Groups:
         settings = (self._plan.tracking or self._plan).settings

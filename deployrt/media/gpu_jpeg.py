@@ -14,12 +14,12 @@ from typing import Any
 from deployrt.cuda.arrays import DEFAULT_STREAM, DeviceArray
 from deployrt.cuda.driver import Driver
 from deployrt.extras import require
-from deployrt.media.images import small_file
 from deployrt.media.items import Item, image_item
 from deployrt.media.jpeg import JPEG_END, JPEG_START, plain_size
 
 _THREADS = 3  # Each reads its files while the others' are decoded.
 _MOST_FILES, _MOST_PIXELS = 32, 64_000_000  # In one call.
+_MOST_BYTES = 16 << 20  # Of a file.
 
 
 class GpuJpegs:
@@ -42,9 +42,10 @@ class GpuJpegs:
     def _decode(self, paths: Sequence[Path]) -> list[Item]:
         items, files = [image_item(path) for path in paths], {}
         room, largest = _MOST_PIXELS, 1
-        for index, item in enumerate(items):
+        for index, path in enumerate(paths):
             with suppress(OSError, ValueError):
-                data = small_file(item.source) or b""
+                is_small = path.is_file() and path.stat().st_size <= _MOST_BYTES
+                data = path.read_bytes() if is_small else b""
                 is_whole = data.startswith(JPEG_START) and data.endswith(JPEG_END)
                 if is_whole and (size := plain_size(data)):
                     largest = max(largest, size[0] * size[1])

@@ -18,13 +18,12 @@ from deployrt.media.arrays import from_array
 from deployrt.media.decoding import decode, from_pillow
 from deployrt.media.jpeg import JPEG_START, plain_jpeg
 from deployrt.media.pixel_limit import MAX_PIXELS, MAX_SIDE, check_limits
+from deployrt.ops.files import small_file
 
 __all__ = ["MAX_PIXELS", "MAX_SIDE", "to_bgr"]
 
 PIPE_WAIT_SECONDS = 2.0  # For a writer to open a named pipe. It may then take as long as it likes.
 
-_SMALL_FILE_BYTES = 16 * 2**20  # A larger file is read only once its header is found sound.
-_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 _FORMS = "a BGR array, a file's path or bytes, an open binary file, or a PIL image"
 
 
@@ -87,8 +86,8 @@ def _content(file: Any) -> bytes:
     return bytes(content)
 
 
-def _from_bytes(data: bytes, name: str) -> np.ndarray:
-    pixels = plain_jpeg(data) if data.startswith(JPEG_START) else None
+def _from_bytes(data: bytes | memoryview, name: str) -> np.ndarray:
+    pixels = plain_jpeg(data) if data[:3] == JPEG_START else None
     if pixels is None:
         return decode(io.BytesIO(data), name)
     check_limits(pixels.shape[0], pixels.shape[1], name)  # The user may have lowered them.
@@ -113,19 +112,6 @@ def _from_path(path: str) -> np.ndarray:
         raise InputError(f"Cannot read the image {name}: {reason}.{advice}") from (
             error if name == path else None  # Its text quotes the path.
         )
-
-
-def small_file(path: str) -> bytes | None:
-    """In four system calls where a file object makes ten, each of which gives up the GIL."""
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode) or status.st_size > _SMALL_FILE_BYTES:
-        return None
-    descriptor = os.open(path, _READ_FLAGS)
-    try:
-        data = os.read(descriptor, status.st_size + 1)
-    finally:
-        os.close(descriptor)
-    return data if len(data) == status.st_size else None
 
 
 def _open_at_once(path: str, flags: int) -> int:

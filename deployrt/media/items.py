@@ -33,7 +33,8 @@ class Item(NamedTuple):
 
 
 def image_item(path: str | os.PathLike[str]) -> Item:
-    return Item(os.fspath(path), partial(to_bgr, path))
+    source = os.fspath(path)
+    return Item(source, partial(to_bgr, source))
 
 
 def failed_item(source: str, error: InputError) -> Item:

@@ -30,7 +30,7 @@ _UPRIGHT = {
 }
 
 
-def plain_jpeg(data: bytes) -> np.ndarray | None:
+def plain_jpeg(data: bytes | memoryview) -> np.ndarray | None:
     """The pixels of a sound JPEG that needs no turning, without the time that Pillow takes over a
     header while it holds the GIL. None for anything else, which the full way then looks into."""
     library = _simplejpeg()
@@ -44,12 +44,13 @@ def plain_jpeg(data: bytes) -> np.ndarray | None:
         return None
 
 
-def plain_size(data: bytes) -> tuple[int, int] | None:
+def plain_size(data: bytes | memoryview) -> tuple[int, int] | None:
     """The height and width, if the header is well formed and has nothing that may turn it."""
     place, size = len(JPEG_START) - 1, None
     with suppress(struct.error):
         while True:
             marker, length = _SEGMENT.unpack_from(data, place)
+            end = place + 2 + length
             if marker == _SCAN:
                 return size
             if marker in _FRAMES and size is None:
@@ -60,10 +61,10 @@ def plain_size(data: bytes) -> tuple[int, int] | None:
             elif (
                 marker not in _HARMLESS
                 or length < 2
-                or (marker == _METADATA and _may_turn(data[place + 4 : place + 2 + length]))
+                or (marker == _METADATA and _may_turn(bytes(data[place + 4 : end])))
             ):
                 return None
-            place += 2 + length
+            place = end
     return None
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 import cv2
 
@@ -30,3 +31,10 @@ def is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, cv2.error):
         return "Insufficient memory" in str(error) or "bad_alloc" in str(error)
     return isinstance(error, MemoryError)
+
+
+def reuse_freed_pictures() -> None:
+    """glibc gives freed memory back to the system unless it has seen a larger block freed, of up to
+    32 MB. Each picture of a job would then fault its pages in anew."""
+    with suppress(MemoryError):
+        bytes(31 << 20)

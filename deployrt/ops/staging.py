@@ -49,7 +49,7 @@ class Copier:
         False if they have to be copied one by one.
         """
         native = self._native
-        if not native or not hasattr(native, "deployrt_copier_gather"):
+        if not native:
             return False
         if not all(one.flags.c_contiguous for _, one in sources) or not self._start(native):
             return False
@@ -78,8 +78,7 @@ def _declared() -> ctypes.CDLL | None:
         native.deployrt_copier_begin.argtypes = (address, address, address, size)
         native.deployrt_copier_reach.argtypes = (address, size)
         native.deployrt_copier_destroy.argtypes = (address,)
-        if hasattr(native, "deployrt_copier_gather"):  # An older build of the library lacks it.
-            native.deployrt_copier_gather.argtypes = (address, address, ctypes.c_char_p, size)
+        native.deployrt_copier_gather.argtypes = (address, address, ctypes.c_char_p, size)
     return native
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -39,7 +38,10 @@ def box_dict(result: Columns, tidy: bool) -> dict[str, Any]:
     if not tidy:
         return {"detections": rows}
     rows = best_first(rows, arrays["scores"].tolist())
-    return {"counts": Counter(map(itemgetter("class"), rows)), "detections": rows}
+    counts: dict[str, int] = {}  # A Counter takes longer to make than a few rows do to count.
+    for name in map(itemgetter("class"), rows):
+        counts[name] = counts.get(name, 0) + 1
+    return {"counts": counts, "detections": rows}
 
 
 def best_first(rows: list[T], scores: list[float]) -> list[T]:

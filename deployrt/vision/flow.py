@@ -29,7 +29,7 @@ class Wishes:
 
     keep_pixels: bool = False  # In each record, to draw on.
     prepare: Callable[[Record], object] | None = None  # Gets each record on a pool, in any order.
-    together: int = 1  # So many items reach the model at once, for batches of an exact size.
+    together: int = 1  # So many items reach the model at once: an exact batch, or one handover.
 
 
 class _Bell:
@@ -172,19 +172,28 @@ class Flow:
                 if number - self.given >= ahead:
                     self._room.wait()
                     continue
-                steps = [Step(x, self, n) for n, x in enumerate(islice(items, together), number)]
+                steps: list[Step] = []
+                try:
+                    for item in islice(items, together):
+                        steps.append(Step(item, self, number + len(steps)))
+                finally:  # Those before a failure still run.
+                    self._send(steps, start)
                 if not steps:
                     break
                 number += len(steps)
-                for step in steps:
-                    if size := step.record.item.size:
-                        step.reserve(*size)
-                start(steps)
-                self._steps += steps
-                if steps[0].is_done:  # It rang before it could be seen.
-                    self.arrived.ring()
         except BaseException as error:
             self._failure = error
         finally:
             self._is_fed = True
+            self.arrived.ring()
+
+    def _send(self, steps: list[Step], start: Callable[[Sequence[Task]], None]) -> None:
+        if not steps:
+            return
+        for step in steps:
+            if size := step.record.item.size:
+                step.reserve(*size)
+        start(steps)
+        self._steps += steps
+        if steps[0].is_done:  # It rang before it could be seen.
             self.arrived.ring()

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from deployrt.cores import usable_cores
 from deployrt.media.items import Item
-from deployrt.media.memory import is_out_of_memory
+from deployrt.media.memory import is_out_of_memory, reuse_freed_pictures
 from deployrt.vision.budget import PixelBudget
 from deployrt.vision.flow import Flow, Wishes
 from deployrt.vision.pipeline.picture import Picture
@@ -60,6 +60,7 @@ class Runner:
     ) -> None:
         """Runners may share ``budget`` and ``loaders``. ``may_run`` keeps work from a replica:
         it is asked under a lock, and again after ``wake``. ``warm_up`` gets the first picture."""
+        reuse_freed_pictures()
         self._seats = [_Seat(replica) for replica in replicas]
         self._max_batch, self._may_run, self._warm_up = max_batch, may_run, warm_up
         self._loaders = loaders or Workers(decoding_threads(), "deployrt-decode")

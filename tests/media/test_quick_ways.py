@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from deployrt.media.decoding import decode
 from deployrt.media.images import to_bgr
 from deployrt.media.items import image_item
 from deployrt.media.jpeg import plain_jpeg
+from deployrt.ops.files import small_file
 from deployrt.results.detection import DetectionResult
 from deployrt.vision.record import Record
 
@@ -61,3 +63,12 @@ def test_a_json_line_has_the_standard_librarys_text(source, odd):
     fields = {"version": 1, "source": source, "height": 3, "width": 4}
     expected = json_text(fields | as_lists.to_dict(tidy=True) | {"setup": "12e45678"})
     assert json_line(Record(image_item(source), (3, 4), result), "12e45678") == f"{expected}\n"
+
+
+def test_only_a_small_regular_file_is_read_in_one_call(tmp_path):
+    (small := tmp_path / "small é").write_bytes(content := RANDOM.bytes(70_000))
+    (large := tmp_path / "large").write_bytes(bytes(1 << 20))
+    os.mkfifo(pipe := tmp_path / "pipe")
+    assert small_file(str(small)) == content
+    for other in (large, pipe, tmp_path, tmp_path / "absent", f"{small}\0.jpg"):
+        assert small_file(str(other)) is None
