@@ -3,7 +3,7 @@
 from deployrt.vision.classification import contributed, paddleclas, plain, transformers, yolo
 from deployrt.vision.family import Family, sibling
 
-FAMILIES = (
+FAMILIES: tuple[Family, ...] = (
     Family(
         "PaddleClasModel", paddleclas.PaddleClasModel, paddleclas.recognise, paddleclas.describe
     ),

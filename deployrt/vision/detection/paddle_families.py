@@ -3,7 +3,7 @@
 from deployrt.vision.detection import paddledet
 from deployrt.vision.family import sibling
 
-FAMILIES = (
+FAMILIES: tuple[Family, ...] = (
     sibling(paddledet, paddledet.PPYOLOE),
     sibling(paddledet, paddledet.PPYOLO),
     sibling(paddledet, paddledet.YOLOv3),
