@@ -1,7 +1,7 @@
 """The detectors that PaddleDetection exports."""
 
 from deployrt.vision.detection import paddledet
-from deployrt.vision.family import sibling
+from deployrt.vision.family import Family, sibling
 
 FAMILIES: tuple[Family, ...] = (
     sibling(paddledet, paddledet.PPYOLOE),
