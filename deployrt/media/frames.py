@@ -52,7 +52,8 @@ class Frame:
         colours = _colours(
             PLANAR[0] if kind == ON_GPU else kind, frame.colorspace, frame.color_range
         )
-        luma, blue, *rest = planes = frame.planes
+        planes: Any = frame.planes  # Before Python 3.12, no type says that they are buffers.
+        luma, blue, *rest = planes
         if colours is None or min(luma.line_size, blue.line_size) <= 0:
             return None
         if kind == ON_GPU:  # NV12, since only 8-bit 4:2:0 streams are given to NVDEC.

@@ -137,7 +137,7 @@ class VideoReader:
         from av.codec.hwaccel import HWAccel
 
         # FFmpeg would change the primary context's flags.
-        context = {"primary_ctx": "0", "current_ctx": "1"}
+        context: dict[str, object] = {"primary_ctx": "0", "current_ctx": "1"}
         try:
             nvdec = HWAccel(ON_GPU, str(gpu.gpu.index), True, context, is_hw_owned=True)
             with gpu:
