@@ -50,7 +50,9 @@ def _with_quantisers(
     # Types are known already. Unmarked, the model would go through a file to infer them.
     tools.quant_utils.add_infer_metadata(proto)
     reaches = {name: np.array(step * LEVELS, np.float32) for name, step in steps.items()}
-    ranges = {n: tools.TensorData(lowest=np.array(-r), highest=r) for n, r in reaches.items()}
+    ranges = {
+        n: tools.calibrate.TensorData(lowest=np.array(-r), highest=r) for n, r in reaches.items()
+    }
     # TensorRT takes only int8 around 0, and no int32 bias.
     settings = {
         "ActivationSymmetric": True,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from deployrt.backends.base import LoadRequest, Session
+from deployrt.log import warn_once
 
 _INTEGER_LAYERS = (
     *("ConvInteger", "QLinearConv", "QLinearConvTranspose", "QGemm", "QLinearMatMul"),
@@ -30,5 +31,11 @@ def open_quantised(
         session = open_session(graph)
         kinds = Counter(n.op_type for n in onnx.load(options.optimized_model_filepath).graph.node)
     integer = sum(kinds[kind] for kind in _INTEGER_LAYERS)
+    if 2 * kinds["ConvInteger"] > integer:
+        warn_once(
+            f"On ONNX Runtime, expect {request.store.source.name} to be slower than its FP32 "
+            "original: most of its INT8 layers give floats, and only OpenVINO has quick kernels "
+            "for that."
+        )
     session.note_integers(integer, request.store.layer_counts[1])
     return session
