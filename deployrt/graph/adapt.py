@@ -9,6 +9,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from deployrt.errors import ModelError
+from deployrt.graph.anchor_heads import shorten_anchor_heads
 from deployrt.graph.constant_channels import separate_constant_channels
 from deployrt.graph.editing import find_schema, fresh_name, input_at, is_op, opset_of, schema_of
 from deployrt.graph.exact_division import make_division_exact
@@ -69,6 +70,7 @@ def adapt(model: ir.Model, target: Target) -> ir.Model:
         _remove_dead_nodes(model)  # A dead reader would keep a shuffle.
         fold_shuffles(model)
         separate_constant_channels(model)
+        shorten_anchor_heads(model)
 
     if target.part:
         keep_part(model, target.part)
