@@ -31,6 +31,7 @@ from deployrt.graph.opset import convert_opset, needed_opset
 from deployrt.graph.precision import FLOAT32_NODES_KEY, float32_nodes, tail_nodes
 from deployrt.graph.quantised import QUANTISERS
 from deployrt.graph.remove_no_ops import remove_no_ops
+from deployrt.graph.split_convs import split_quantised_convs
 from deployrt.graph.split_tail import keep_part
 from deployrt.graph.symmetric_int8 import make_symmetric
 from deployrt.graph.target import Target
@@ -71,6 +72,7 @@ def adapt(model: ir.Model, target: Target) -> ir.Model:
         fold_shuffles(model)
         separate_constant_channels(model)
         shorten_anchor_heads(model)
+        split_quantised_convs(model)
 
     if target.part:
         keep_part(model, target.part)

@@ -10,7 +10,7 @@ import numpy as np
 
 from deployrt.errors import BackendError
 from deployrt.extras import install_hint, require
-from deployrt.graph.target import INT8_HAZARD_KEY
+from deployrt.graph.target import FURTHER_PART, INT8_HAZARD_KEY
 
 _LAYERS = ("Convolution", "Deconvolution", "FullyConnected", "MatMul")
 _CURE = f"ONNX Runtime has 64: choose it with use_ort_backend(). {install_hint('onnxruntime')}"
@@ -42,8 +42,13 @@ def count_layers(compiled: Any, *types: str) -> int:
     """The layers with weights that really compute in one of these types. What they read tells it:
     ``runtimePrecision`` says i8 also for a layer in floats that only stores its weights so."""
     layers = compiled.get_runtime_model().get_ops()
-    learned = [one for one in layers if one.get_rt_info()["layerType"].astype(str) in _LAYERS]
-    return sum(one.get_input_element_type(0).get_type_name() in types for one in learned)
+    reads = (one.get_input_element_type(0) for one in layers if _is_layer(one.get_rt_info()))
+    return sum(one.get_type_name() in types for one in reads)
+
+
+def _is_layer(facts: Any) -> bool:
+    kind, names = (facts[key].astype(str) for key in ("layerType", "originalLayersNames"))
+    return kind in _LAYERS and FURTHER_PART not in names
 
 
 def keep_order_of_ties(network: Any) -> None:
