@@ -88,7 +88,7 @@ def verify_backends(
     words = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     images, unread = _read(words or [sample_photo()], max_images)
     spec = load_spec(model, option) if isinstance(model, str | os.PathLike) else model
-    trial = _Trial(spec, option or RuntimeOption(), images, keywords, progress)
+    trial = _Trial(spec, option or RuntimeOption(), images, keywords, progress, precisions)
     wanted = [
         (candidate, precision)
         for candidate in CANDIDATES.values()
@@ -147,11 +147,18 @@ class _Trial:
         images: dict[Path, np.ndarray],
         keywords: dict[str, Any],
         progress: OnProgress | None,
+        precisions: Collection[str] | None,
     ) -> None:
+        self._is_quantised = any(part.store.is_quantised for part in spec.parts)
+        coarse = "int8" if self._is_quantised else "bf16" if "bf16" in (precisions or ()) else ""
         self._spec = replace(spec, settings=spec.settings_for("verify", **keywords))
+        if coarse and (least := self._spec.keywords.get("conf_threshold")):
+            # A score may cross the threshold by all of its tolerance, and is then a close call.
+            keywords = keywords | {
+                "conf_threshold": max(least - TOLERANCES[coarse].score, least / 10)
+            }
         self._loose = spec.settings_for("loose", **keywords)
         self._option, self._images, self._progress = option, images, progress
-        self._is_quantised = any(part.store.is_quantised for part in spec.parts)
 
     def precisions(self, candidate: Candidate, asked: Collection[str] | None) -> list[str]:
         """Those to check. Only OpenVINO has BF16, which is checked only when it is asked for."""

@@ -40,7 +40,9 @@ class Guard:
         progress: OnProgress | None,
     ) -> None:
         self._task, self._progress, self._settings = task, progress, spec.settings_for("score")
-        self._scorer = None if annotations is None else model_class(spec).scorer(spec, annotations)
+        self._scorer: Any = None  # Those of these tasks can score some of their images: ``only``.
+        if annotations is not None:
+            self._scorer = model_class(spec).scorer(spec, annotations)
         paths = self._scorer.images(Path(images)) if self._scorer else _find_images(images)
         if len(paths) < 2:
             raise InputError(
@@ -87,7 +89,7 @@ class Guard:
             figure = next(iter(scorer.finish().metrics.values()))
         if figure is None:
             raise InputError("Nothing is annotated in the images that are kept out of calibration")
-        return figure
+        return float(figure)
 
     def uncertainty(self, results: Sequence[Any]) -> float | None:
         """The standard error of the loss, by the jackknife. None for too few images."""

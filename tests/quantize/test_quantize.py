@@ -18,8 +18,10 @@ import deployrt
 from deployrt.backends.tensorrt import load_tensorrt
 from deployrt.cli import main
 from deployrt.errors import OptionError
+from deployrt.jobs import verify
 from deployrt.quantize import quantize_model, quantizer
 from deployrt.quantize.sensitivity import rounds_in_float
+from deployrt.results.agreement import TOLERANCES
 from deployrt.vision.loader import load_spec
 from deployrt.vision.pipeline.inputs import Inputs
 
@@ -127,6 +129,11 @@ def test_verify_and_bench_know_int8(done, images, capsys):
     assert "openvino INT8" in printed and "3 of 4 layers in INT8" in printed
 
 
+def test_verify_looks_below_the_threshold_by_all_of_int8s_tolerance(done):
+    trial = verify._Trial(load_spec(done.model_file), None, {}, {}, None, None)
+    assert trial._loose.score_threshold < 0.25 - TOLERANCES["int8"].score
+
+
 def test_an_export_stays_int8_and_tells_trtexec(done, model, tmp_path, capsys):
     flags = ["--target", "tensorrt-8.5", "--nms", "onnx", "-o", str(tmp_path / "a.onnx")]
     assert main(["export", str(done.model_file), *flags, "--precision", "int8", "--fp16"]) == 0
@@ -205,8 +212,15 @@ def test_a_classifier(images, tmp_path, capsys):
     with deployrt.load(model) as plain, deployrt.load(output) as int8:
         assert int8.report.chosen.precision == "int8"
         expected, found = (one.predict(blotches(seed=99), topk=3) for one in (plain, int8))
+        paths = sorted(images.iterdir())
+        truth = {path.name: plain.predict(path).label_ids[0] for path in paths}
     assert found.class_names == expected.class_names
     np.testing.assert_allclose(found.scores, expected.scores, atol=0.02)
+    for name in ("0.png", "2.png", "3.png"):  # Only the last is kept out of calibration.
+        truth[name] = (truth[name] + 1) % 7
+    (tmp_path / "truth.txt").write_text("".join(f"{n} {label}\n" for n, label in truth.items()))
+    again = quantize_model(model, images, output, annotations=tmp_path / "truth.txt")
+    assert (again.metric, again.fp32_score, again.int8_score) == ("top-1", 0.75, 0.75)
 
 
 def test_a_label_map(images, tmp_path, capsys):
@@ -217,6 +231,12 @@ def test_a_label_map(images, tmp_path, capsys):
     with deployrt.load(output) as int8:
         assert int8.report.chosen.precision == "int8"
         np.testing.assert_array_equal(int8.predict(image).label_map_array, labels)
+    (tmp_path / "truth").mkdir()
+    with deployrt.load(model) as plain:
+        for path in images.iterdir():
+            cv2.imwrite(str(tmp_path / "truth" / path.name), plain.predict(path).label_map_array)
+    again = quantize_model(model, images, output, annotations=tmp_path / "truth", max_drop=0.1)
+    assert (again.metric, again.fp32_score) == ("mIoU", 1) and 0.9 < again.int8_score < 1
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import re
 from collections import Counter
@@ -54,6 +55,11 @@ class AccuracyScorer:
                 f"the folder that the names in {self._path} are relative to."
             )
         return paths
+
+    def only(self, places: Sequence[int]) -> AccuracyScorer:
+        fewer = copy.copy(self)
+        fewer._truth, fewer._results = [self._truth[place] for place in places], []
+        return fewer
 
     def add(self, result: ClassifyResult, size: Size) -> None:
         self._results.append(result.label_ids[:5])
