@@ -107,7 +107,8 @@ print(sorted(used - {core}))
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="affinity needs Linux")
-def test_no_thread_of_a_backend_leaves_the_cores_it_was_given(tmp_path):
+def test_no_thread_of_a_backend_leaves_the_cores_it_was_given(tmp_path, monkeypatch):
     pytest.importorskip("onnxruntime")
+    monkeypatch.delenv("ORT_INTRA_OP_NUM_THREADS")  # With one thread it could not fail.
     command = [sys.executable, "-c", ON_ONE_CORE, scaling_model(tmp_path / "m.onnx")]
     assert subprocess.check_output(command, text=True).strip() == "[]"
