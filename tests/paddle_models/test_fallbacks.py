@@ -5,6 +5,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from support import zoo
 from support.paddle_cases import FORMATS
 from support.paddle_runs import run
 from support.tiny_models import option_for
@@ -46,6 +47,11 @@ def test_an_nms_that_cannot_be_cut_is_left_to_paddle(exported, file_format):
         PaddleSource(folder).to_onnx()
     for ours, paddles in zip(run(folder, "paddle", feeds), results, strict=True):
         np.testing.assert_allclose(ours, paddles, atol=1e-4)
+
+
+def test_loops_over_detections_are_not_offered_to_paddle2onnx(shared):
+    with pytest.raises(UnsupportedModelError, match=r"depend on the data|needs the paddle extra"):
+        PaddleSource(zoo.open_entry("ttfnet_small", shared).folder).to_onnx()
 
 
 def test_without_the_extra_the_operator_and_the_cure_are_named(exported, monkeypatch):

@@ -49,6 +49,9 @@ def convert_with_paddle2onnx(
             "Its NMS cannot be cut off, and paddle2onnx would change what that NMS keeps. "
             "Only Paddle Inference runs it."
         )
+    types = network.inner_types.union(operator.type for operator in network.operators)
+    if network.has_control_flow and "where_index" in types:  # It crashes, after seconds.
+        raise failure("Its loops or branches depend on the data. Only Paddle Inference runs it.")
     logger.info("%s. Trying paddle2onnx.", our_reason)
     result = program_file.with_name("converted.onnx")
     weights = str(weights_file) if network.weights else ""
