@@ -25,7 +25,7 @@ def option_among(second: Any, third: Option | None) -> tuple[Option | None, Any]
     return cast(Option, second), None
 
 
-def step_field(kinds: tuple[type, ...], name: str, backwards: bool = False) -> Any:
+def step_field(kinds: tuple[type[Any], ...], name: str, backwards: bool = False) -> Any:
     """A field of the steps of these kinds, for a model or a view of one. With ``backwards``,
     FastDeploy has it as width and height, or as BGR."""
 

@@ -100,7 +100,7 @@ def json_to_detection(result: Json) -> DetectionResult:
         scores = [float(score) for score in record["scores"]]
         label_ids = [int(label) for label in record["label_ids"]]
         masks = list(map(json_to_mask, record.get("masks") or ()))
-        added = {
+        added: dict[str, Any] = {
             key: np.array(record[key], kind) for key, kind in _ADDED.items() if record.get(key)
         }
     except (KeyError, TypeError, ValueError) as error:

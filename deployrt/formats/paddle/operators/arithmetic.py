@@ -136,8 +136,8 @@ def einsum(graph: GraphBuilder, op: Call) -> Tensor:
 def cumulative_sum(graph: GraphBuilder, op: Call) -> Tensor:
     x = reshape_to(graph, op["X"], [-1]) if op.get("flatten", False) else op["X"]
     axis = graph.constant(op.axis(graph, x.rank, default=-1), np.int32)
-    flags = {name: int(op.get(name, False)) for name in ("exclusive", "reverse")}
-    return graph.add("CumSum", graph.cast(x, op.dtype), axis, **flags)
+    exclusive, reverse = (int(op.get(name, False)) for name in ("exclusive", "reverse"))
+    return graph.add("CumSum", graph.cast(x, op.dtype), axis, exclusive=exclusive, reverse=reverse)
 
 
 @converts(*_REDUCTIONS)

@@ -26,7 +26,8 @@ _CONNECTIVES = {
 @converts(*_COMPARISONS)
 def compare(graph: GraphBuilder, op: Call) -> Tensor:
     types = [op[slot].dtype for slot in "XY"]
-    common = np.result_type(*([each for each in types if each.kind == "f"] or [*types, np.int32]))
+    floats = [each for each in types if each.kind == "f"]
+    common = np.result_type(*floats) if floats else np.result_type(*types, np.int32)
     x, y = operands(graph, op, common)
     result = graph.add(_COMPARISONS[op.type], x, y)
     if op.type in ("less_equal", "greater_equal"):
