@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from deployrt.cli.family_flags import family_keywords
-from deployrt.cli.models import keywords_from
 from deployrt.errors import InputError, OptionError
 from deployrt.option import RuntimeOption
 
@@ -35,7 +34,6 @@ def records_from_ray(
     from deployrt.scaleout import predict_files
     from deployrt.vision.record import Record
 
-    load_keywords = family_keywords(args)
     replies = predict_files(
         paths,
         os.path.expanduser(args.model),
@@ -44,8 +42,8 @@ def records_from_ray(
         workers=args.workers,
         annotate=plan.save_copy,
         use="show",
-        load_keywords=load_keywords,
-        **keywords_from(args),
+        load_keywords=family_keywords(args),
+        **plan.keywords,
     )
     with closing(replies):
         for path, found, size in replies:

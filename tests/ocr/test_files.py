@@ -97,8 +97,8 @@ def test_paddlex_folders(tmp_path):
 def test_swapped_models_are_named(folder):
     with pytest.raises(ModelError, match=r"rec.onnx is not a model for text detection"):
         deployrt.vision.ocr.DBDetector(folder / "rec.onnx")
-    with pytest.raises(OptionError, match="det_model must be a DBDetector, not NoneType"):
-        deployrt.vision.ocr.PPOCRv3()
+    with pytest.raises(OptionError, match=r"det_model must be .*, not PosixPath. deployrt.load"):
+        deployrt.vision.ocr.PPOCR(folder)
 
 
 def test_load_takes_a_device_and_leaves_the_option_alone(folder):

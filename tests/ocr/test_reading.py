@@ -115,6 +115,15 @@ def test_a_page_and_its_keywords(model):
         assert len(model.predict(np.zeros((*size, 3), np.uint8))) <= 1
 
 
+def test_parts_make_the_pipeline_that_load_does(folder, model):
+    ocr, option = deployrt.vision.ocr, option_for("onnxruntime")
+    detector = ocr.TextDetector(folder / "det.onnx", option)
+    with ocr.PPOCR(detector, None, ocr.TextRecognizer(folder / "rec.onnx", option)) as made:
+        assert made.keywords == model.keywords
+        assert made.predict(tiny_page()) == model.predict(tiny_page())
+        assert ocr.PPOCRv3(detector, None, made.parts[1]).keywords["conf_threshold"] == 0
+
+
 def test_files_are_streamed_and_named(folder, model):
     page = str(folder / "page.png")
     for one in (model, model.parts[0], model.parts[1]):

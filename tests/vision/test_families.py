@@ -26,9 +26,6 @@ ONLY_BY_NAME = {"ResNet": {"family": "ResNet"}}
 # Their classes take parts or specs, not files.
 ONLY_THROUGH_LOAD = (
     "PPTinyPosePipeline",
-    "TextDetector",
-    "DirectionClassifier",
-    "TextRecognizer",
     "PPOCR",
 )
 # Their outputs could be another task's, so a family of that task which the user names is believed.

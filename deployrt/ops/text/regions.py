@@ -41,14 +41,14 @@ class RegionSettings:
 def find_boxes(chances: np.ndarray, page: Size, settings: RegionSettings) -> list[Box]:
     """``chances`` is float32 [H, W]. The boxes are on the page, in no useful order."""
     grown = [_grown(core, settings.det_db_unclip_ratio) for core in _cores(chances, settings)]
-    kept = [cv2.boxPoints(rectangle) for rectangle in grown if min(rectangle[1]) >= 5]
-    if not kept:
+    kept = np.array([cv2.boxPoints(one) for one in grown if min(one[1]) >= 5], np.float32)
+    if not len(kept):
         return []
     cells, pixels = np.array(chances.shape[::-1]), np.array(page[::-1])
     if settings.as_fastdeploy:
-        corners = np.floor(np.floor(np.float32(kept) + 0.5) / (cells / pixels).astype(np.float32))
+        corners = np.floor(np.floor(kept + 0.5) / (cells / pixels).astype(np.float32))
     else:
-        corners = np.rint(np.float32(kept) / cells.astype(np.float32) * pixels.astype(np.float32))
+        corners = np.rint(kept / cells.astype(np.float32) * pixels.astype(np.float32))
     quads = np.array([_clockwise(quad) for quad in corners.clip(0, pixels)]).clip(0, pixels - 1)
     sides = np.linalg.norm(quads[:, [1, 3]] - quads[:, :1], axis=2)
     return quads[sides.min(axis=1) >= 4].astype(int).reshape(-1, 8).tolist()

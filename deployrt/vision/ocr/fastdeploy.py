@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from deployrt.errors import OptionError
 from deployrt.formats.open import File
 from deployrt.ops.image import values
 from deployrt.ops.image.preprocessing import Preprocessing
@@ -17,8 +16,8 @@ from deployrt.option import ModelFormat, RuntimeOption
 from deployrt.results.ocr import OCRResult
 from deployrt.vision.clues import Clues
 from deployrt.vision.ocr import specs
-from deployrt.vision.ocr.model import DirectionClassifier, TextDetector, TextRecognizer
-from deployrt.vision.ocr.pipeline import PPOCR, OcrSpec
+from deployrt.vision.ocr.model import DirectionClassifier, TextDetector, TextModel, TextRecognizer
+from deployrt.vision.ocr.pipeline import PPOCR
 
 
 def sort_boxes(boxes: Iterable[Any]) -> list[list[int]]:
@@ -58,7 +57,7 @@ class DBDetector(TextDetector):
             resize = replace(resize, halves_up=True)
         settings = replace(spec.settings, as_fastdeploy=True)
         spec = replace(spec, preprocessing=Preprocessing((resize, *later)), settings=settings)
-        super().__init__(spec, runtime_option)
+        TextModel.__init__(self, spec, runtime_option)
 
     def model_name(self) -> str:
         return "ppocr/ocr_det"
@@ -76,7 +75,7 @@ class Classifier(DirectionClassifier):
         model_format: ModelFormat = ModelFormat.PADDLE,
     ) -> None:
         clues = Clues(model_file, runtime_option, None, params_file, model_format)
-        super().__init__(specs.describe_classifier(clues, runtime_option), runtime_option)
+        TextModel.__init__(self, specs.describe_classifier(clues, runtime_option), runtime_option)
 
     def batch_predict(self, images: Iterable[Any], **keywords: Any) -> OCRResult:  # type: ignore[override]
         """One result, with an item for each image."""
@@ -110,7 +109,7 @@ class Recognizer(TextRecognizer):
             label_path=label_path,
             use_space_char=use_space_char,
         )
-        super().__init__(spec, runtime_option)
+        TextModel.__init__(self, spec, runtime_option)
 
     def batch_predict(self, images: Iterable[Any], **keywords: Any) -> OCRResult:  # type: ignore[override]
         """One result, with an item for each image."""
@@ -128,27 +127,12 @@ def _batch_size(name: str, usual: int) -> Any:
 
 
 class PPOCRv3(PPOCR):
-    """It shares the three models, so later changes to their settings count. It drops no line."""
+    """It drops no line for its score."""
 
+    _least_score = 0.0
     # Kept, but with no effect: lines run in the batches that suit the backend.
     cls_batch_size = _batch_size("cls_batch_size", 1)
     rec_batch_size = _batch_size("rec_batch_size", 6)
-
-    def __init__(
-        self,
-        det_model: TextDetector | None = None,
-        cls_model: DirectionClassifier | None = None,
-        rec_model: TextRecognizer | None = None,
-    ) -> None:
-        for name, model, kind, said in (
-            ("det_model", det_model, TextDetector, "a DBDetector"),
-            ("cls_model", cls_model, DirectionClassifier | None, "a Classifier or None"),
-            ("rec_model", rec_model, TextRecognizer, "a Recognizer"),
-        ):
-            if not isinstance(model, kind):
-                raise OptionError(f"{name} must be {said}, not {type(model).__name__}")
-        parts = [model for model in (det_model, cls_model, rec_model) if model is not None]
-        super().__init__(OcrSpec.of(type(self), [part.spec for part in parts], 0.0), parts)
 
 
 class PPOCRv4(PPOCRv3):

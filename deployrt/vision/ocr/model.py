@@ -12,10 +12,13 @@ import numpy as np
 
 from deployrt.compat.inner.preprocessors import View
 from deployrt.errors import InputError
+from deployrt.formats.open import File
 from deployrt.ops.text.steps import ResizeLine
+from deployrt.option import RuntimeOption
 from deployrt.results.ocr import OCRResult
+from deployrt.vision.clues import Clues
 from deployrt.vision.network_model import NetworkModel
-from deployrt.vision.ocr import processors
+from deployrt.vision.ocr import processors, specs
 from deployrt.vision.ocr.decoders import Mark, direction_of, text_of
 from deployrt.vision.ocr.scoring import TextScorer
 from deployrt.vision.pipeline.picture import Picture
@@ -64,6 +67,24 @@ class TextDetector(TextModel):
     """A page in, the boxes of its lines out."""
 
     _views = processors.DBDetectorPreprocessor, processors.DBDetectorPostprocessor
+
+    def __init__(
+        self,
+        model_file: File,
+        option: RuntimeOption | None = None,
+        *,
+        max_side_len: int | None = None,
+        det_db_score_mode: str = "fast",
+        use_dilation: bool = False,
+    ) -> None:
+        spec = specs.describe_detector(
+            Clues(model_file, option),
+            option,
+            max_side_len=max_side_len,
+            det_db_score_mode=det_db_score_mode,
+            use_dilation=use_dilation,
+        )
+        super().__init__(spec, option)
 
 
 class LineModel(TextModel):
@@ -128,6 +149,9 @@ class DirectionClassifier(LineModel):
 
     _views = processors.ClassifierPreprocessor, processors.ClassifierPostprocessor
 
+    def __init__(self, model_file: File, option: RuntimeOption | None = None) -> None:
+        super().__init__(specs.describe_classifier(Clues(model_file, option), option), option)
+
     def _spans(self, height: int, width: int) -> list[Span]:
         # Squeezed into the network's input, a long line has no letters left to judge by.
         is_long = width > _LONGEST_WHOLE * height
@@ -145,6 +169,24 @@ class TextRecognizer(LineModel):
     """Reads a line."""
 
     _views = processors.RecognizerPreprocessor, processors.RecognizerPostprocessor
+
+    def __init__(
+        self,
+        model_file: File,
+        option: RuntimeOption | None = None,
+        *,
+        label_path: str | os.PathLike[str] | None = None,
+        use_space_char: bool = True,
+        line_height: int | None = None,
+    ) -> None:
+        spec = specs.describe_recognizer(
+            Clues(model_file, option),
+            option,
+            label_path=label_path,
+            use_space_char=use_space_char,
+            line_height=line_height,
+        )
+        super().__init__(spec, option)
 
     def _spans(self, height: int, width: int) -> list[Span]:
         resize = self.spec.preprocessing.steps[0]

@@ -11,7 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from deployrt.errors import ModelError
+from deployrt.errors import ModelError, OptionError
 from deployrt.ops.text.regions import crop_line, in_reading_order
 from deployrt.ops.thresholds import check_fraction
 from deployrt.option import RuntimeOption
@@ -21,7 +21,12 @@ from deployrt.vision.composite import Composite
 from deployrt.vision.composite_spec import CompositeSpec
 from deployrt.vision.group import Group
 from deployrt.vision.ocr import specs
-from deployrt.vision.ocr.model import LINES_IN_A_BATCH
+from deployrt.vision.ocr.model import (
+    LINES_IN_A_BATCH,
+    DirectionClassifier,
+    TextDetector,
+    TextRecognizer,
+)
 from deployrt.vision.ocr.scoring import TextScorer
 from deployrt.vision.ocr.specs import DETECTION, DIRECTION, RECOGNITION, ROLES
 from deployrt.vision.pipeline.decoder import Use
@@ -71,6 +76,34 @@ class PPOCR(Composite[OCRResult]):
     """Its parts are a detector, maybe a direction classifier, and a recogniser."""
 
     task = "ocr"
+    _least_score = PageSettings.conf_threshold
+
+    def __init__(
+        self,
+        det_model: TextDetector | None = None,
+        cls_model: DirectionClassifier | None = None,
+        rec_model: TextRecognizer | None = None,
+    ) -> None:
+        """It shares the models, so later changes to their settings count, and closes them."""
+        for name, model, kind, said in (
+            ("det_model", det_model, TextDetector, "a TextDetector or DBDetector"),
+            (
+                "cls_model",
+                cls_model,
+                DirectionClassifier | None,
+                "a DirectionClassifier, Classifier or None",
+            ),
+            ("rec_model", rec_model, TextRecognizer, "a TextRecognizer or Recognizer"),
+        ):
+            if not isinstance(model, kind):
+                raise OptionError(
+                    f"{name} must be {said}, not {type(model).__name__}. "
+                    "deployrt.load takes a folder of models."
+                )
+        parts = [model for model in (det_model, cls_model, rec_model) if model is not None]
+        super().__init__(
+            OcrSpec.of(type(self), [part.spec for part in parts], self._least_score), parts
+        )
 
     def predict(self, image: Any = None, *, input_image: Any = None, **keywords: Any) -> OCRResult:
         """``input_image`` is FastDeploy's name for the image."""
