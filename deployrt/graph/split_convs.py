@@ -55,7 +55,8 @@ def _split(model: ir.Model, conv: ir.Node, split: ir.Node) -> None:
         return
     if attribute(conv, "group", 1) != 1 or steps.axis != 0 or steps.scale.size != len(levels):
         return
-    build, results, ends = Builder(model, split), [], np.cumsum(widths)[:-1]
+    build, ends = Builder(model, split), np.cumsum(widths)[:-1]
+    results: list[ir.Value] = []
     parts = (np.split(one, ends) for one in (bias, levels, steps.scale, steps.zero))
     for own_bias, *weights in zip(*parts, strict=True):
         filter_values = build("DequantizeLinear", *weights, axis=0)

@@ -45,7 +45,7 @@ class Activation:
 
     @cached_property
     def step(self) -> np.float32:
-        reach = np.quantile((self.peaks * self.gains).max(1), _UNCLIPPED_IMAGES)
+        reach = np.quantile((np.array(self.peaks) * self.gains).max(1), _UNCLIPPED_IMAGES)
         return np.float32(max(reach, 1e-6) / LEVELS)
 
     @cached_property
@@ -91,12 +91,13 @@ def calibrate(network: FloatNetwork, pictures: Iterable[Picture], count: int) ->
     model, layers = network.copy()
     tapped: dict[Any, Activation] = {node.inputs[0]: Activation() for node in layers.values()}
     patches = {name: Patches(node, tapped[node.inputs[0]]) for name, node in layers.items()}
+    reads: dict[str, Any] = {name: node.inputs[0] for name, node in layers.items()}
     model.graph.outputs.clear()
     model.graph.outputs.extend(node.outputs[0] for node in list(layers.values())[:1])
     model.graph.outputs.extend(
         value for value in tapped if not value.is_graph_input() and not value.is_graph_output()
     )
-    names = [value.name for value in model.graph.outputs]
+    names = [str(value.name) for value in model.graph.outputs]
     session, rng = network.open(model), np.random.default_rng(0)
     for picture in pictures:
         tensors = network.feeds(picture)
@@ -107,7 +108,6 @@ def calibrate(network: FloatNetwork, pictures: Iterable[Picture], count: int) ->
                 raise ModelError(
                     f"{network.spec.store.source.name} computes NaN or infinity in {value.name!r}"
                 )
-        for name, node in layers.items():
-            image = tensors[node.inputs[0].name][0]  # type: ignore[union-attr]
-            patches[name].add(image, math.ceil(_PATCHES / count), rng)
+        for name, value in reads.items():
+            patches[name].add(tensors[value.name][0], math.ceil(_PATCHES / count), rng)
     return patches

@@ -40,8 +40,10 @@ def _map_against(expected: Sequence[DetectionResult], found: Sequence[DetectionR
             "calibration, so they prove nothing. Give images like those that it will run on."
         )
     names = [str(label) for label in range(max(int(box.category_id) for box in boxes) + 1)]
-    images = dict.fromkeys(range(len(expected)), AnnotatedImage("", None))
-    scorer = CocoScorer(Annotations(Path(), dict(images), dict(enumerate(names)), boxes), names)
+    images: dict[Any, AnnotatedImage] = dict.fromkeys(
+        range(len(expected)), AnnotatedImage("", None)
+    )
+    scorer = CocoScorer(Annotations(Path(), images, dict(enumerate(names)), boxes), names)
     for result in found:
         scorer.add(result, (0, 0))
     return scorer.finish().metrics["map"] or 0.0
@@ -49,7 +51,8 @@ def _map_against(expected: Sequence[DetectionResult], found: Sequence[DetectionR
 
 def _with_area(result: DetectionResult) -> DetectionResult:
     """A box that clipping has flattened overlaps nothing, not even itself."""
-    return result[(result.boxes_array[:, 2:] > result.boxes_array[:, :2]).all(1)]
+    boxes = result.boxes_array
+    return result[np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(1))]
 
 
 def _box_distance(expected: DetectionResult, found: DetectionResult) -> float:
