@@ -205,16 +205,9 @@ def _attempts(
 ) -> Iterator[list[str]]:
     """The layers to keep in float. They are ranked only if some have to be."""
     yield []
-    pictures = [original.accept(path) for path in _busiest(original, guard)]
+    riskiest = sorted(guard.calibration, key=lambda path: -task.risk(original.predict(path)))
+    pictures = [original.accept(path) for path in riskiest[:_RANKING_IMAGES]]
     yield from rounds_in_float(sensitivities(network, rounded, pictures, task.distance, progress))
-
-
-def _busiest(original: Model[Any], guard: Guard) -> list[Path]:
-    """Of the images that calibrate, those in which the most could go wrong."""
-    paths = guard.calibration
-    return sorted(paths, key=lambda path: -len(original.predict(path).filter(0.25)))[
-        :_RANKING_IMAGES
-    ]
 
 
 def _start_quietly(file: Path, option: RuntimeOption) -> Model[Any]:

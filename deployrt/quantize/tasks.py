@@ -25,6 +25,7 @@ class Task(NamedTuple):
     max_disagreement: float
     agreement: Callable[[Sequence[Any], Sequence[Any]], float]  # FP32's results, and others.
     distance: Callable[[Any, Any], float]  # For one image, and smooth enough to rank layers by.
+    risk: Callable[[Any], Any]  # How much of FP32's result for an image could go wrong.
 
 
 def _map_against(expected: Sequence[DetectionResult], found: Sequence[DetectionResult]) -> float:
@@ -91,7 +92,28 @@ def _pixel_distance(expected: Any, found: Any) -> float:
 
 # By the name that the sidecar gives a decoder. Masks and keypoints would go unchecked.
 TASKS = {
-    "boxes": Task("mAP", "mAP against FP32's boxes", 0.1, _map_against, _box_distance),
-    "classes": Task("top-1", "top-1 against FP32's class", 0.05, _same_class, _class_distance),
-    "label_map": Task("mIoU", "share of pixels as in FP32", 0.02, _same_pixels, _pixel_distance),
+    "boxes": Task(
+        "mAP",
+        "mAP against FP32's boxes",
+        0.1,
+        _map_against,
+        _box_distance,
+        lambda result: len(result.filter(_TRUE_SCORE)),
+    ),
+    "classes": Task(
+        "top-1",
+        "top-1 against FP32's class",
+        0.05,
+        _same_class,
+        _class_distance,
+        lambda result: -max(result.scores, default=0),
+    ),
+    "label_map": Task(
+        "mIoU",
+        "pixel agreement with FP32",
+        0.02,
+        _same_pixels,
+        _pixel_distance,
+        lambda result: np.mean(np.diff(result.label_map_array) != 0),  # Its borders.
+    ),
 }

@@ -226,7 +226,7 @@ def test_a_classifier(images, tmp_path, capsys):
 def test_a_label_map(images, tmp_path, capsys):
     model, output = tiny_segmenter(tmp_path / "model"), tmp_path / "int8.onnx"
     assert command(model, images, output) == 0
-    assert "share of pixels as in FP32" in capsys.readouterr().out
+    assert "pixel agreement with FP32" in capsys.readouterr().out
     image, labels = stripes(32, 48)
     with deployrt.load(output) as int8:
         assert int8.report.chosen.precision == "int8"
@@ -237,6 +237,7 @@ def test_a_label_map(images, tmp_path, capsys):
             cv2.imwrite(str(tmp_path / "truth" / path.name), plain.predict(path).label_map_array)
     again = quantize_model(model, images, output, annotations=tmp_path / "truth", max_drop=0.1)
     assert (again.metric, again.fp32_score) == ("mIoU", 1) and 0.9 < again.int8_score < 1
+    assert command(model, images, output, "--max-drop", "0") == 8  # After ranking its layers.
 
 
 @pytest.mark.parametrize(
