@@ -48,7 +48,7 @@ class Task(ABC):
         try:
             load = self.record.item.load
             # The model converts a frame's colours, which a GPU does faster.
-            pixels = load if isinstance(load, Frame) and not self.keeps_pixels else load()
+            pixels: Any = load if isinstance(load, Frame) and not self.keeps_pixels else load()
             picture = accept(pixels)
         finally:
             decoding.before = None

@@ -3,7 +3,7 @@
 from deployrt.vision.detection import rfdetr_seg, yolo, yolo_tasks
 from deployrt.vision.family import Family, sibling
 
-FAMILIES = (
+FAMILIES: tuple[Family, ...] = (
     sibling(yolo, yolo.YOLOv5),
     sibling(yolo, yolo.YOLOv8),
     sibling(yolo_tasks, yolo_tasks.YOLOv5Seg),
