@@ -11,10 +11,28 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from deployrt.formats.source import ModelSource, NetworkInfo, content_digest
+from deployrt.ops.nms.settings import NmsSettings
 from deployrt.tensors import TensorSpec
 
 if TYPE_CHECKING:
     import onnx_ir as ir
+
+# Of [N, A, values]: corners or centres, then classes; or centres, objectness and classes, of which
+# YOLOv7 ignores a lone one. Any extra values come last.
+HeadForm = Literal["corners", "centres", "objectness", "objectness_alone"]
+NMS_WAS_CUT = "deployrt.nms_was_cut"  # In the metadata of a network that ends at a ``BeforeNms``.
+
+
+@dataclass(frozen=True)
+class BeforeNms:
+    """The head that a YOLO's own NMS reads. It takes the place and name of that NMS's output."""
+
+    value: str
+    output: str
+    shape: tuple[int, ...]
+    form: HeadForm
+    extras: int
+    settings: NmsSettings
 
 
 @dataclass(frozen=True)
@@ -37,6 +55,7 @@ class Rewiring:
     classes: int = 0
     centred: bool = False  # Those rows' boxes are centre and size.
     head: Head | None = None
+    before_nms: BeforeNms | None = None
 
 
 class RewiredSource(ModelSource):
@@ -71,6 +90,8 @@ class RewiredSource(ModelSource):
             added = (TensorSpec(name, (size.shape[0], 2)) for name in ("im_shape", "scale_factor"))
             return replace(info, inputs=(*(s for s in info.inputs if s is not size), *added))
         ends = describe_model(self.to_onnx(), self.name)
+        if self.rewiring.before_nms:
+            info = replace(info, metadata=ends.metadata | {NMS_WAS_CUT: "True"})
         return replace(info, inputs=ends.inputs, outputs=ends.outputs)
 
     def to_onnx(self) -> ir.Model:

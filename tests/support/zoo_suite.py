@@ -15,7 +15,6 @@ from deployrt.backends.tensorrt import rtx
 from deployrt.backends.tensorrt.build import build_plan
 from deployrt.backends.tensorrt.recipe import make_recipe
 from deployrt.cuda.tensorrt import load_tensorrt
-from deployrt.errors import BackendError
 from deployrt.vision.loader import load_spec
 from deployrt.vision.pipeline.device import why_not_fused
 from deployrt.vision.pipeline.inputs import Inputs
@@ -32,9 +31,6 @@ USED_IN_EVERY_WAY = [
 ]
 # These take a photo at its own size, and TensorRT needs a bound.
 _FREE_SIZES = {"centernet_small": "image", "pp_liteseg_small": "x"}
-_ROWS_VARY = ["yolov7_end2end"]  # So their outputs do not fit the fused path.
-# TensorRT-RTX 1.7 lacks these operators, of the NMS that two exports keep in their graphs.
-_RTX_LACKS = {"yolov7_end2end": "NonMaxSuppression", "yolov8n_seg_nms": "NonZero"}
 
 
 def check(entry, model, limits):
@@ -100,14 +96,10 @@ class OnEveryBackend(OnPaddle):
         monkeypatch.setattr(rtx, "CAPABILITY", "SM86")  # There is no current GPU.
         entry = zoo.open_entry(name, shared)
         spec = load_spec(entry.path, **entry.case["load_kwargs"])
-        assert (why_not_fused(spec) is None) != (name in _ROWS_VARY)
+        assert why_not_fused(spec) is None
         option = for_tensorrt(entry, option_for("tensorrt", optimization_level=0))
         recipe = make_recipe(LoadRequest(spec.store, option, Inputs(spec).ranges()), library, "any")
-        if operator := _RTX_LACKS.get(name):
-            with pytest.raises(BackendError, match=operator):
-                build_plan(recipe, nullcontext(), "of a test")
-        else:
-            assert build_plan(recipe, nullcontext(), "of a test")[1:4] == b"trt"
+        assert build_plan(recipe, nullcontext(), "of a test")[1:4] == b"trt"
 
     @pytest.mark.gpu
     @pytest.mark.timeout(3600)
@@ -118,5 +110,5 @@ class OnEveryBackend(OnPaddle):
         if on == "tensorrt":
             option = for_tensorrt(entry, make_option(enable_fp16=True, timing_cache_file=TIMINGS))
         with entry.load(option) as model:
-            assert ("on the GPU" in model.pipeline) != (name in _ROWS_VARY)
+            assert "on the GPU" in model.pipeline
             check(entry, model, GPU_LIMITS)

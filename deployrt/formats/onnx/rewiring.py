@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from deployrt.formats.onnx.values import declare, replace_outputs
-from deployrt.formats.rewired import Rewiring
+from deployrt.formats.rewired import BeforeNms, Rewiring
 from deployrt.graph.editing import Builder, fresh_name, sizes
 
 _LUMA = (0.299, 0.587, 0.114)  # Of red, green and blue, as OpenCV makes an image grey.
@@ -24,7 +24,24 @@ def rewire(model: ir.Model, rewiring: Rewiring) -> ir.Model:
         _transpose(model, outputs[rewiring.transpose])
     if rewiring.rows:
         _spread_rows(model, outputs[rewiring.rows], rewiring.classes, rewiring.centred)
+    if rewiring.before_nms:
+        _end_before_nms(model, rewiring.before_nms)
     return model
+
+
+def _end_before_nms(model: ir.Model, cut: BeforeNms) -> None:
+    """Centres without objectness are turned into YOLOv8's layout."""
+    head = next(v for node in model.graph for v in node.outputs if v.name == cut.value)
+    add, (batch, anchors, width) = Builder(model, prefix="head"), cut.shape
+    if cut.form == "objectness_alone":
+        head, width = add("Gather", head, [0, 1, 2, 3, 4], axis=2), 5
+    if cut.form in ("centres", "objectness_alone"):
+        declare(head := add("Transpose", head, perm=[0, 2, 1]), (batch, width, anchors))
+    else:
+        declare(head, cut.shape)
+    replace_outputs(model, [head if v.name == cut.output else v for v in model.graph.outputs])
+    head.name = cut.output
+    model.metadata_props.pop("args", None)  # Ultralytics' record, which says that it holds NMS.
 
 
 def _take_colour(model: ir.Model, grey: ir.Value) -> None:

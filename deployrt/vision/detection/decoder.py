@@ -14,6 +14,7 @@ from deployrt.configs.labels import MAX_CLASSES
 from deployrt.cuda.driver import Driver
 from deployrt.errors import ModelError, OptionError
 from deployrt.formats.onnx.source import HOLDS_NMS
+from deployrt.formats.rewired import NMS_WAS_CUT
 from deployrt.formats.source import NetworkInfo
 from deployrt.formats.store import ModelStore
 from deployrt.log import warn_once
@@ -173,7 +174,8 @@ class BoxDecoder(Decoder[NmsSettings, DetectionResult]):
         spec.refuse_unknown(name for name in given if name not in others)
         nms, conf = spec.settings, given.get("conf_threshold", _DEFAULT_SCORES.get(use))
         if use == "score":
-            if spec.family not in _FAMILIES_WITH_THRESHOLDS and spec.store.info.nms is None:
+            is_from_graph = spec.store.info.nms or NMS_WAS_CUT in spec.store.info.metadata
+            if spec.family not in _FAMILIES_WITH_THRESHOLDS and not is_from_graph:
                 nms = replace(nms, score_threshold=0.01, iou_threshold=0.65, keep_top_k=100)
             nms = replace(nms, keep_top_k=given.get("max_boxes", nms.keep_top_k))
         if "agnostic_nms" in given:

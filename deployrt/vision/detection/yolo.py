@@ -24,6 +24,7 @@ from deployrt.vision.clues import Clues, Evidence, Rank
 from deployrt.vision.detection.decoder import BoxDecoder
 from deployrt.vision.detection.yolo_head import read_head
 from deployrt.vision.detection.yolo_metadata import YoloMetadata, parse_metadata, read_metadata
+from deployrt.vision.detection.yolo_own_nms import without_own_nms
 from deployrt.vision.detection.yolo_table import YoloHead
 from deployrt.vision.detection.yolo_veto import CheckedYolo
 from deployrt.vision.pipeline.spec import ModelSpec
@@ -84,6 +85,7 @@ def describe(
     elif activation is not None or anchors is not None:
         raise OptionError(f"activation= and anchors= are for .wts files; {name} has its own")
     else:
+        head = head if layout else without_own_nms(clues, head)
         store, metadata = rewired(clues, head, option), clues.ask(read_metadata)
 
     outputs = head.outputs or tuple(output.name for output in store.info.outputs)
@@ -104,6 +106,8 @@ def letterboxed_spec(
     info, name, stride = store.info, store.source.name, metadata.stride or _DEFAULT_STRIDE
     letterbox = Letterbox(_input_size(info.inputs[0], metadata, size, name), stride=stride)
     nms = NmsSettings("none", keep_top_k=-1) if decoder.is_final else NmsSettings()
+    if isinstance(store.source, RewiredSource) and (cut := store.source.rewiring.before_nms):
+        nms = cut.settings
     return ModelSpec(
         family,
         store,

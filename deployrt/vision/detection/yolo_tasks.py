@@ -18,6 +18,7 @@ from deployrt.vision.detection import yolo
 from deployrt.vision.detection.instances import AngleDecoder, MaskDecoder, PoseDecoder
 from deployrt.vision.detection.yolo_head import check_image, class_count
 from deployrt.vision.detection.yolo_metadata import as_point_shape, read_metadata
+from deployrt.vision.detection.yolo_own_nms import without_own_nms
 from deployrt.vision.detection.yolo_processors import YOLOv5SegPostprocessor, YOLOv5SegPreprocessor
 from deployrt.vision.detection.yolo_task_head import TASKS, TaskTable, find_task
 from deployrt.vision.detection.yolo_veto import CheckedYolo
@@ -82,6 +83,7 @@ def describe(
     else:
         extras, decoder = 1, AngleDecoder
     head = table.head(extras, evidence)
+    head = head if task == "obb" else without_own_nms(clues, head, extras)
     names = yolo.class_names(head, metadata, labels, as_class_count(num_classes), clues.name)
     decoder = decoder(head.layout, head.outputs, space="network", clip=True)
     store = yolo.rewired(clues, head, option)
