@@ -20,6 +20,7 @@ from deployrt.graph.fold_constants import fold_constants
 from deployrt.graph.fold_into_conv import fold_into_conv
 from deployrt.graph.fold_shuffles import fold_shuffles
 from deployrt.graph.gains import part_gains_from_quantisers
+from deployrt.graph.gathered_channels import hide_reordering_gathers
 from deployrt.graph.half import convert_to_half
 from deployrt.graph.input_shapes import fix_input_shapes
 from deployrt.graph.int8_hazards import note_int8_hazards
@@ -140,6 +141,7 @@ def _avoid_openvino_faults(model: ir.Model) -> bool:
         make_roi_align_explicit,
         make_division_exact,
         trim_gathered_data,
+        hide_reordering_gathers,
         keep_nan,
     )
     changes = [rewrite(model) for rewrite in passes]

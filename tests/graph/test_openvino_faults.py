@@ -164,6 +164,23 @@ def test_gathering_from_data_that_is_wider_than_the_indices(start):
     assert_right(start(proto), proto, {"x": noise(1, 5, 7)})
 
 
+@pytest.mark.parametrize(
+    "reordering",
+    [
+        "g = Gather<axis=1>(x, order)",
+        "f = Gather<axis=-3>(x, order) g = Relu(f)",
+        "f = Gather<axis=1>(x, from_end) g = Relu(f)",
+        "f = Gather<axis=3>(x, order) g = Transpose<perm=[0,3,1,2]>(f)",
+    ],
+)
+@pytest.mark.parametrize("batch", [2, None])
+def test_a_convolution_reads_gathered_channels_in_their_order(start, reordering, batch):
+    ends = [declared(name, [batch, 4, 4, 4]) for name in "xy"]
+    text = f"({ends[0]}) => ({ends[1]}) {{{reordering} y = Conv(g, w)}}"
+    proto = parse(text, order=[2, 0, 3, 1], from_end=[-2, 0, -1, 1], w=noise(4, 4, 1, 1))
+    assert_right(start(proto), proto, {"x": noise(2, 4, 4, 4)})
+
+
 ROIS = {"rois": np.float32([[1, 1, 8, 9], [3, 3, 3, 3], [-3, -2, 14, 15]]), "images": [0, 0, 0]}
 ROI_ALIGN = "RoiAlign<output_height=3, output_width=3, {}>(x, rois, images)"
 
