@@ -1,7 +1,8 @@
 """Fold ShuffleNet's channel shuffles into the weights of the convolutions that read them.
 
 Joins, shuffles and splits only say which earlier channel lies where. So each convolution gets its
-channels in whole runs, in the order they were made, and its weights are reordered to suit.
+channels in whole runs, in the order they were made, and its weights are reordered to suit. Where
+anything else reads a series of shuffles, one Gather does the work of them all.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from deployrt.graph.editing import (
     lazy_tensor,
     opset_of,
     producer_of,
+    replace_node,
     sizes,
 )
 
@@ -40,10 +42,14 @@ def fold_shuffles(model: ir.Model) -> bool:
         source = input_at(node, 0)
         if source is None:
             continue
-        if (shuffle := _as_shuffle(node)) and shuffle[0] in foldable:
+        if (shuffle := _as_shuffle(node)) and (shuffle[0] in foldable or source in traced):
             channels = _channels(source, traced)
             order = np.arange(len(channels)).reshape(shuffle[1], -1).T.ravel()
-            traced[shuffle[0]] = [channels[index] for index in order]
+            shuffled = [channels[index] for index in order]
+            if shuffle[0] in foldable:
+                traced[shuffle[0]] = shuffled
+            else:
+                readers.append(_gather_instead(Builder(model, node), source, shuffle[0], shuffled))
         elif is_op(node, "Concat") and not traced.keys().isdisjoint(node.inputs):
             traced[node.outputs[0]] = _channels(node.outputs[0], traced)
         elif is_op(node, "Split") and source in traced:
@@ -93,7 +99,7 @@ def _as_shuffle(node: ir.Node) -> tuple[ir.Value, int] | None:
 
 
 def _foldable_values(graph: ir.Graph) -> set[ir.Value]:
-    """The values that reach nothing but convolutions, however their channels get there."""
+    """The values that reach only convolutions and shuffles, however their channels get there."""
     foldable: set[ir.Value] = set()
 
     def absorbs(node: ir.Node, index: int) -> bool:
@@ -103,8 +109,8 @@ def _foldable_values(graph: ir.Graph) -> set[ir.Value]:
             return node.outputs[0] in foldable
         if index != 0:
             return False
-        if shuffle := _as_shuffle(node):
-            return shuffle[0] in foldable
+        if _as_shuffle(node):
+            return True
         if _works_on_channels(node, "Split"):
             return foldable.issuperset(node.outputs)
         if not is_op(node, "Conv") or not all(v.is_initializer() for v in node.inputs[1:] if v):
@@ -135,9 +141,7 @@ def _reorder_weights(
     """Returns the runs that the convolution must now read."""
     assert conv.inputs[0] is not None
     channels, build = traced[conv.inputs[0]], Builder(model, conv)
-    sources = list(dict.fromkeys(source for source, _ in channels))
-    places = [(sources.index(source), index) for source, index in channels]
-    order = sorted(range(len(places)), key=places.__getitem__)
+    order, runs = _in_runs(channels)
     is_dense = attribute(conv, "group", 1) == 1
     for position in (1,) if is_dense else (1, 2):
         if (tensor := constant_tensor(input_at(conv, position))) is not None:
@@ -145,12 +149,37 @@ def _reorder_weights(
             conv.replace_input_with(position, build.constant(reordered))
     if not is_dense:  # Its results come out in the new order too.
         traced[conv.outputs[0]] = [(conv.outputs[0], int(index)) for index in np.argsort(order)]
+    return runs
+
+
+def _gather_instead(
+    build: Builder, source: ir.Value, result: ir.Value, channels: Channels
+) -> tuple[ir.Node, tuple[Run, ...]]:
+    """Returns the node that must read the runs, and those."""
+    order, runs = _in_runs(channels)
+    batch, width, *pixels = sizes(result) or ()
+    # With a row for each pixel, both transpositions are free. On four axes they would be real.
+    first = build.node("Transpose", source, perm=[0, 2, 3, 1])
+    rows = build("Reshape", first.outputs[0], [-1, width])
+    rows = build("Gather", rows, np.argsort(order), axis=1)
+    made = build("Transpose", build("Reshape", rows, [batch, *pixels, width]), perm=[0, 3, 1, 2])
+    last = result.producer()
+    assert last is not None
+    replace_node(build.model, last, made)
+    return first, runs
+
+
+def _in_runs(channels: Channels) -> tuple[list[int], tuple[Run, ...]]:
+    """The order that puts the channels in whole runs, and those runs."""
+    sources = list(dict.fromkeys(source for source, _ in channels))
+    places = [(sources.index(source), index) for source, index in channels]
+    order = sorted(range(len(places)), key=places.__getitem__)
     runs = []
     steps = enumerate(sorted(places))
     for (source, _), run in groupby(steps, lambda step: (step[1][0], step[1][1] - step[0])):
         indices = [index for _, (_, index) in run]
         runs.append((sources[source], indices[0], indices[-1] + 1))
-    return tuple(runs)
+    return order, tuple(runs)
 
 
 def _reordered(tensor: ir.TensorProtocol, order: list[int], axis: int) -> ir.TensorProtocol:
@@ -158,18 +187,18 @@ def _reordered(tensor: ir.TensorProtocol, order: list[int], axis: int) -> ir.Ten
 
 
 def _connect(model: ir.Model, readers: Sequence[tuple[ir.Node, tuple[Run, ...]]]) -> None:
-    """Split each source once, and join what each convolution reads."""
+    """Split each source once, and join what each reader takes."""
     cuts: dict[ir.Value, set[int]] = defaultdict(set)
     for _, runs in readers:
         for source, start, end in runs:
             cuts[source] |= {0, start, end, _width(source)}
     pieces: dict[ir.Value, dict[int, ir.Value]] = {}  # By their first channel.
     joined: dict[tuple[Run, ...], ir.Value] = {}
-    for conv, runs in readers:
+    for reader, runs in readers:
         if runs in joined:
-            conv.replace_input_with(0, joined[runs])
+            reader.replace_input_with(0, joined[runs])
             continue
-        build, parts = Builder(model, conv), []
+        build, parts = Builder(model, reader), []
         for source, start, end in runs:
             if (start, end) == (0, _width(source)):
                 parts.append(source)
@@ -178,7 +207,7 @@ def _connect(model: ir.Model, readers: Sequence[tuple[ir.Node, tuple[Run, ...]]]
                 pieces[source] = _split(build, source, sorted(cuts[source]))
             parts += [piece for first, piece in pieces[source].items() if start <= first < end]
         joined[runs] = build("Concat", *parts, axis=1) if parts[1:] else parts[0]
-        conv.replace_input_with(0, joined[runs])
+        reader.replace_input_with(0, joined[runs])
 
 
 def _split(build: Builder, source: ir.Value, cuts: list[int]) -> dict[int, ir.Value]:

@@ -1,7 +1,12 @@
+import numpy as np
+import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.graphs import adapted, assert_same_outputs, noise, op_types, parse, seeded
+from support.graphs import adapted, assert_same_outputs, noise, op_types, parse, run, seeded
+from support.tiny_models import option_for
+
+import deployrt
 
 WIDTH = 12
 # Each makes Y from X, both [1, 12, 5, 4]. {split} cuts X into Y_a and Y_b.
@@ -72,3 +77,14 @@ def test_any_mixture_keeps_its_result(steps):
 @pytest.mark.parametrize("last", ["y = Identity(X)", "y = Conv<group=2>(X, grouped)"])
 def test_a_shuffle_stays_where_the_order_shows(last):
     assert "Transpose" in folded_ops(network(BLOCKS[:1], last=last))
+
+
+@pytest.mark.parametrize("last", ["y = Identity(X)", "c = Conv(X, dense) y = Add(c, X)"])
+def test_a_series_whose_order_shows_becomes_one_gather(tmp_path, last):
+    proto, feeds = network(BLOCKS[:1] * 3, last=last), {"v0": noise(1, WIDTH, 5, 4)}
+    ops = folded_ops(proto)
+    assert (ops.count("Gather"), ops.count("Reshape")) == (1, 2)
+    onnx.save(proto, tmp_path / "m.onnx")
+    option = option_for("openvino", tmp_path / "m.onnx", strict=True, compare_backends=False)
+    found = deployrt.Runtime(option).infer(feeds)
+    np.testing.assert_allclose(found[0], run(proto, feeds)[0], atol=1e-5)

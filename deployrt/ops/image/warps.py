@@ -7,6 +7,7 @@ versions no longer round the positions, and that moves joints.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -55,17 +56,24 @@ class Warping(Resizing):
 
     def resize(self, image: np.ndarray) -> np.ndarray:
         geometry = self.fit(*image.shape[:2])
-        (height, width), (step, _), (top, left) = geometry.canvas, geometry.step, geometry.origin
-        # In 1/1024 of a pixel, and then in 1/32.
-        rows = (np.rint((np.arange(height) * step + top) * 1024).astype(int) + 16) >> 5
-        columns = (
-            np.rint(np.arange(width) * step * 1024).astype(int) + round(left * 1024) + 16
-        ) >> 5
-        whole = np.empty((height, width, 2), np.int16)
-        whole[..., 0] = (columns >> 5).clip(-2, _MAX_SIDE)
-        whole[..., 1] = (rows[:, None] >> 5).clip(-2, _MAX_SIDE)
-        parts = (rows[:, None] % 32 * 32).astype(np.uint16) + (columns % 32).astype(np.uint16)
-        return cv2.remap(image, whole, parts, cv2.INTER_LINEAR)
+        positions = _positions(geometry.canvas, geometry.step[0], geometry.origin)
+        return cv2.remap(image, *positions, cv2.INTER_LINEAR)
+
+
+@lru_cache(maxsize=4)
+def _positions(
+    canvas: Size, step: float, origin: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whole pixels and their fractions, for remap. Making them takes longer than using them."""
+    (height, width), (top, left) = canvas, origin
+    # In 1/1024 of a pixel, and then in 1/32.
+    rows = (np.rint((np.arange(height) * step + top) * 1024).astype(int) + 16) >> 5
+    columns = (np.rint(np.arange(width) * step * 1024).astype(int) + round(left * 1024) + 16) >> 5
+    whole = np.empty((height, width, 2), np.int16)
+    whole[..., 0] = (columns >> 5).clip(-2, _MAX_SIDE)
+    whole[..., 1] = (rows[:, None] >> 5).clip(-2, _MAX_SIDE)
+    parts = (rows[:, None] % 32 * 32).astype(np.uint16) + (columns % 32).astype(np.uint16)
+    return whole, parts
 
 
 @dataclass(frozen=True)
