@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import copy
-from contextlib import ExitStack
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from deployrt.cores import usable_cores
+from deployrt.log import logger
 from deployrt.option import Device, RuntimeOption
 
 if TYPE_CHECKING:
@@ -27,8 +30,11 @@ def load_replicas(
     from deployrt.vision.job_option import ENDLESS, option_for_job
     from deployrt.vision.loader import start_model
 
+    said: set[str] = set()
+
     def copies(count: int, option: RuntimeOption) -> list[Model[Any]]:
-        return [loaded.enter_context(start_model(spec, option)) for _ in range(count)]
+        with _without_repeats(said):
+            return [loaded.enter_context(start_model(spec, option)) for _ in range(count)]
 
     threads = option.cpu_thread_num if option.cpu_thread_num > 0 else usable_cores()
     on_cpu = asked or min(CPU_REPLICAS, threads)
@@ -45,3 +51,19 @@ def load_replicas(
         option = copy.deepcopy(option)
         option.cpu_thread_num = max(threads // on_cpu, 1)
     return copies(on_cpu, option)
+
+
+@contextmanager
+def _without_repeats(said: set[str]) -> Iterator[None]:
+    """Each copy would log what the first did."""
+
+    def is_new(record: logging.LogRecord) -> bool:
+        known = len(said)
+        said.add(record.getMessage())
+        return len(said) > known
+
+    logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_new)

@@ -20,8 +20,10 @@ def threads_of_replicas(path, option, asked=None):
     return [model.runtime_option.cpu_thread_num for model in models]
 
 
-def test_cpu_replicas_share_the_threads(tiny_path):
-    assert threads_of_replicas(tiny_path, deployrt.RuntimeOption()) == [2, 2]
+def test_cpu_replicas_share_the_threads_and_one_announcement(tiny_path, caplog):
+    with caplog.at_level("INFO", "deployrt"):
+        assert threads_of_replicas(tiny_path, deployrt.RuntimeOption()) == [2, 2]
+    assert caplog.text.count(" runs on ") == 1
     assert threads_of_replicas(tiny_path, deployrt.RuntimeOption(), 1) == [4]
 
 
