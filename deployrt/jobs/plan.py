@@ -69,8 +69,6 @@ class Plan:
         self.keywords, self.settings = dict(keywords), spec.settings_for("show", **keywords)
         thresholds = None
         if class_conf:
-            if tracking:
-                raise OptionError("Tracking takes one --conf for all classes, and no --class-conf")
             thresholds = ClassThresholds.of(class_conf, replace(spec, settings=self.settings))
             self.keywords["conf_threshold"] = thresholds.lowest
             self.settings = spec.settings_for("show", **self.keywords)

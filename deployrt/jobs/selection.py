@@ -39,9 +39,11 @@ class ClassThresholds:
     def lowest(self) -> float:
         return min(self.others, *self.own.values())
 
+    def needed(self, labels: np.ndarray) -> np.ndarray:
+        return np.array([self.own.get(label, self.others) for label in labels.tolist()], np.float32)
+
     def apply(self, result: Any) -> Any:
-        needed = [self.own.get(label, self.others) for label in result.label_ids_array.tolist()]
-        return result[result.scores_array > np.array(needed, np.float32)]
+        return result[result.scores_array > self.needed(result.label_ids_array)]
 
 
 @dataclass(frozen=True)

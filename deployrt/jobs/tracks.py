@@ -58,12 +58,15 @@ class Tracking:
     def follow(self, groups: Groups, selection: Selection, draws: bool) -> Groups:
         """The same groups of frames, with track ids, and the counts so far as their extras."""
         trackers: dict[str, Tracker] = {}
+        thresholds = selection.thresholds
+        selection = replace(selection, thresholds=None)  # Weaker boxes keep tracks alive.
         with closing(groups):
             for group in groups:
                 for record in (one for one in group if not one.error):
                     source, seconds = record.item.source, record.item.seconds
                     if (tracker := trackers.get(source)) is None:
                         tracker = trackers[source] = self._tracker()
+                        tracker._scores_by_class = thresholds.needed if thresholds else None
                         tracker._warn_of_gates_outside(source, *record.size)
                     record.result = tracker.update(selection.apply(record.result), seconds)
                     record.extras |= tracker.to_dict()

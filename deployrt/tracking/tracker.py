@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import compress
 from typing import Any, Literal
 
@@ -49,6 +49,7 @@ class Tracker:
         if not lost_seconds >= 0:
             raise OptionError(f"lost_seconds must be 0 or more, not {lost_seconds!r}")
         self._min_score = np.float32(min_score)
+        self._scores_by_class: Callable[[np.ndarray], np.ndarray] | None = None  # A job's.
         self._lines = tuple(map(Line, each_of(lines)))
         self._zones = tuple(map(Zone, each_of(zones)))
         self._tracks = ByteTrack(min_score, lost_seconds)
@@ -66,7 +67,8 @@ class Tracker:
         if not (is_plain := result._only_fresh_boxes()):
             result._checked_length()
         boxes, scores, labels = result.boxes_array, result.scores_array, result.label_ids_array
-        is_sure = scores >= self._min_score
+        by_class = self._scores_by_class
+        is_sure = scores > by_class(labels) if by_class else scores >= self._min_score
         ids = self._tracks.update(boxes, scores, labels, is_sure, seconds)
         tracks, names = ids.tolist(), names_of(result.names, labels.tolist())
         rows = zip(tracks, names, scores.tolist(), boxes.tolist(), strict=True)

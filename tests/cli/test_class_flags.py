@@ -53,7 +53,6 @@ def test_a_job_does_not_resume_with_other_thresholds(predict):
         (["0.3"], "expected pairs like"),
         (["0=30"], "from 0 to 1"),
         (["cat=0.3"], "no class 'cat'"),
-        (["0=0.3", "--track"], "one --conf for all classes"),
     ],
 )
 def test_bad_thresholds_name_the_cause(predict, words, cause):

@@ -119,6 +119,19 @@ def test_bad_arguments(predict, words, message):
     assert code == 2 and message in err and not Path("predictions").exists()
 
 
+def test_each_class_is_tracked_from_its_own_score(predict):
+    """Red dips below its threshold and keeps its track, with no time to be lost in."""
+    reds = [0.9, 0.9, 0.6, 0.6, 0.9]
+    frames = [scene(red=(30, 30, red), green=(90, 30, 0.4), blue=(60, 90, 0.4)) for red in reds]
+    record("dim.mp4", frames, preset="ultrafast")
+    words = "--class-conf", "red=0.75,green=0.3", "--track", "--lost-seconds", "0", "--no-save"
+    code, out, _ = predict("dim.mp4", *words, "--json", "-")
+    lines = [json.loads(line) for line in out.splitlines()]
+    shown = [{one["label_id"]: one["track_id"] for one in line["detections"]} for line in lines]
+    assert code == 0 and shown == [{0: 1, 1: 2} if red > 0.75 else {1: 2} for red in reds]
+    assert lines[-1]["distinct"] == {"red": 1, "green": 1}
+
+
 def test_a_line_in_fractions_or_off_the_frame_is_warned_of(predict):
     err = predict("door.mp4", "--line", "0.5,0,0.5,1", "--zone", "200,0,300,90", "--no-save")[2]
     assert err.count("which are 128 x 128") == 2
