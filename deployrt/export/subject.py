@@ -13,6 +13,7 @@ from deployrt.ops.nms.settings import NmsSettings
 from deployrt.option.table import PRECISIONS
 from deployrt.vision.composite_spec import CompositeSpec, Spec
 from deployrt.vision.detection.decoder import BoxDecoder
+from deployrt.vision.detection.yolo_own_nms import with_own_nms
 from deployrt.vision.findings import what_it_finds
 from deployrt.vision.loader import load_spec
 from deployrt.vision.model import Model
@@ -33,6 +34,7 @@ def detector_spec(
         spec = model.spec if isinstance(model, Model) else model
     if isinstance(spec, CompositeSpec) or type(spec.decoder) is not BoxDecoder:
         raise _refusal(spec)
+    spec = with_own_nms(spec)
     if spec.settings.agnostic:
         raise UnsupportedModelError(
             "Exports and bundles have no NMS across classes. Export the model with "

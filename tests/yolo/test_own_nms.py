@@ -9,6 +9,7 @@ from support.networks import parse, save
 from support.tiny_models import option_for
 
 import deployrt
+from deployrt.export import export_model
 from deployrt.vision.loader import load_spec
 
 # The head is the image's own values, so a random image gives random boxes and scores.
@@ -142,3 +143,13 @@ def test_the_graphs_settings_are_scored_and_final_rows_keeps_it_whole(tmp_path):
     spec = load_spec(path := write(tmp_path, ULTRALYTICS))
     assert spec.decoder.settings_for(spec, "score", {}) == spec.settings
     assert load_spec(path, layout="final_rows").decoder.is_final
+
+
+@pytest.mark.parametrize("side", [32.0, 0.0])
+def test_an_export_keeps_the_files_outputs(side, tmp_path):
+    path, option = write(tmp_path, V7, side=side), option_for("onnxruntime")
+    done = export_model(path, tmp_path / "out.onnx", target="onnxruntime")
+    assert [one.shape for one in done.outputs] == [(-1, 7)]
+    with deployrt.load(done.model_file, option) as model:
+        assert len(model.predict(np.full((32, 32, 3), 255, np.uint8)))
+    assert load_spec(path).settings.to_json().get("agnostic", False) == (side == 0)

@@ -51,5 +51,5 @@ class NmsSettings:
                 raise OptionError(f"The NMS {name} must be a 32-bit integer, not {value!r}")
 
     def to_json(self) -> dict[str, Any]:
-        """As sidecars and bundles hold it. Their formats have no ``agnostic``."""
-        return {name: value for name, value in asdict(self).items() if name != "agnostic"}
+        """As sidecars and bundles hold it. Only a quantised model's may be ``agnostic``."""
+        return {name: value for name, value in asdict(self).items() if value or name != "agnostic"}

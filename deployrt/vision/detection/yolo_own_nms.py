@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from deployrt.formats.onnx.source import HOLDS_NMS
-from deployrt.formats.rewired import BeforeNms, HeadForm, Rewiring
+from deployrt.formats.rewired import BeforeNms, HeadForm, RewiredSource, Rewiring
+from deployrt.formats.store import ModelStore
 from deployrt.ops.nms.candidates import CandidateLayout
+from deployrt.ops.nms.settings import NmsSettings
 from deployrt.vision.clues import Clues
 from deployrt.vision.detection.yolo_table import YoloHead
+from deployrt.vision.pipeline.spec import ModelSpec
 
 _LAYOUTS: dict[HeadForm, CandidateLayout] = {
     "corners": "boxes_then_scores",
@@ -34,3 +37,18 @@ def without_own_nms(clues: Clues, head: YoloHead, extras: int = 0) -> YoloHead:
         if cut.extras == extras:
             return replace(head, layout=_LAYOUTS[cut.form], rewiring=Rewiring(before_nms=cut))
     return head
+
+
+def with_own_nms(spec: ModelSpec) -> ModelSpec:
+    """Undoes the cut, for an export: other programs read the outputs that the file has."""
+    source = spec.store.source
+    if not isinstance(source, RewiredSource) or not (cut := source.rewiring.before_nms):
+        return spec
+    rest = replace(source.rewiring, before_nms=None)
+    store = ModelStore(source.source if rest == Rewiring() else RewiredSource(source.source, rest))
+    store.cache = spec.store.cache
+    (rows,) = (one for one in store.info.outputs if one.name == cut.output)
+    layout = "indexed_rows" if len(rows.shape) == 2 else "padded_rows"
+    settings = NmsSettings("none", spec.settings.score_threshold, keep_top_k=-1)
+    decoder = replace(spec.decoder, layout=layout)
+    return replace(spec, store=store, decoder=decoder, settings=settings)
