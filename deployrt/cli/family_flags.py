@@ -9,6 +9,7 @@ import argparse
 import ast
 import inspect
 import re
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -42,7 +43,8 @@ def load_keywords() -> dict[str, tuple[str, list[str]]]:
     from deployrt.vision.loader import identify
 
     found: dict[str, tuple[str, list[str]]] = {}
-    takers = [("any model", identify), *((row.name, row.describe) for row in FAMILIES if row.model)]
+    takers: list[tuple[str, Callable[..., Any]]] = [("any model", identify)]
+    takers += [(row.name, row.describe) for row in FAMILIES if row.model]
     for taker, function in takers:
         for one in inspect.signature(function).parameters.values():
             if one.kind is one.KEYWORD_ONLY:
