@@ -22,7 +22,7 @@ from deployrt.graph.fold_shuffles import fold_shuffles
 from deployrt.graph.gains import part_gains_from_quantisers
 from deployrt.graph.gathered_channels import hide_reordering_gathers
 from deployrt.graph.half import convert_to_half
-from deployrt.graph.input_shapes import fix_input_shapes
+from deployrt.graph.input_shapes import fix_input_shapes, open_output_shapes
 from deployrt.graph.int8_hazards import note_int8_hazards
 from deployrt.graph.integer_convs import make_convs_integer
 from deployrt.graph.keep_nan import keep_nan
@@ -84,6 +84,8 @@ def adapt(model: ir.Model, target: Target) -> ir.Model:
     if target.half:
         convert_to_half(model, kept)
     _remove_dead_nodes(model)
+    if target.open_outputs:
+        open_output_shapes(model)
     return model
 
 

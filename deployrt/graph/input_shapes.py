@@ -1,4 +1,4 @@
-"""Fix the sizes of a graph's inputs."""
+"""The sizes that a graph declares for its inputs and outputs."""
 
 from __future__ import annotations
 
@@ -31,6 +31,13 @@ def fix_input_shapes(model: ir.Model, shapes: Iterable[tuple[str, Shape]]) -> bo
         )
         changed |= sizes(value) != before
     return changed
+
+
+def open_output_shapes(model: ir.Model) -> None:
+    """Keep only their ranks."""
+    for value in model.graph.outputs:
+        if value.shape is not None and not (value.is_graph_input() or value.is_initializer()):
+            value.shape = ir.Shape([None] * len(value.shape))
 
 
 def _fits(wanted: Shape, declared: Shape) -> bool:

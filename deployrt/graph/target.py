@@ -26,6 +26,8 @@ class Target:
     half: bool = False
     # Sizes to fix, by input name. -1 leaves a dimension as it is.
     input_shapes: tuple[tuple[str, Shape], ...] = ()
+    # The consumer holds a run to the outputs' declared sizes, which may be those of one input size.
+    open_outputs: bool = False
     # The consumer keeps each pixel's channels together, so avoid steps that part or reorder them.
     channels_last: bool = False
     # The consumer misreads the names that GridSample's modes have had since opset 20. So a graph

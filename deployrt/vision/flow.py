@@ -21,6 +21,7 @@ from deployrt.vision.task import Task
 from deployrt.vision.workers import Workers
 
 _LARGEST_GROUP = 16  # Room is made only after a whole group.
+_COPIES_OF_A_FRAME = 3  # In bytes of BGR: two in YUV, its pixels, and its drawing.
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,10 @@ class Step(Task):
 
     def reserve(self, height: int, width: int) -> None:
         if not self.pixels_taken:
-            self.budget.take(height * width, self._is_due)
-            self.pixels_taken = height * width
+            is_filmed = self.keeps_pixels and self.record.item.frame is not None
+            pixels = height * width * (_COPIES_OF_A_FRAME if is_filmed else 1)
+            self.budget.take(pixels, self._is_due)
+            self.pixels_taken = pixels
 
     def load(self, accept: Callable[[Any], Picture]) -> None:
         try:

@@ -76,6 +76,6 @@ def _load_on_gpu(ort: Any, request: LoadRequest) -> Session:
         )
     if provider.half:
         session.precision = "fp16"
-    if may_be_quantised(request.onnx(provider.half)) and request.store.is_quantised:
+    if may_be_quantised(provider.graph()) and request.store.is_quantised:
         session.note_integers(0, 0)  # Its CUDA provider has no integer convolution.
     return session

@@ -39,12 +39,15 @@ class CudaProvider:
     def operators(self) -> Collection[str]:
         return self.request.store.tails.operators
 
+    def graph(self, *lower_ops: str) -> bytes:
+        return self.request.onnx(self.half, lower_ops, open_outputs=not self.has_one_size)
+
     def open(self, stream: Stream | None = None) -> Any:
-        return self._open(self.request.onnx(self.half), self._options(), stream)
+        return self._open(self.graph(), self._options(), stream)
 
     def open_for_any_size(self, stream: Stream) -> Any:
         """Slower at one size, but with no plans to make when the size changes."""
-        return self._open(self.request.onnx(self.half, ("Conv",)), self._options(), stream)
+        return self._open(self.graph("Conv"), self._options(), stream)
 
     def open_for(self, shapes: Mapping[str, Shape], stream: Stream) -> Any:
         """For these shapes alone. It fails if any node would run on the CPU."""
