@@ -2,8 +2,8 @@
 
 import argparse
 import json
+import shutil
 import sys
-import tarfile
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,8 +30,7 @@ def photo(data: Path):
 @contextmanager
 def unpacked(data: Path, name: str):
     with tempfile.TemporaryDirectory() as scratch:
-        with tarfile.open(data / "models" / f"{name}.tgz") as tar:
-            tar.extractall(scratch, filter="data")
+        shutil.unpack_archive(data / "models" / f"{name}.tgz", scratch)
         yield Path(scratch, name)
 
 

@@ -2,7 +2,7 @@
 "gpu" times a frame of any model against its bare network. Prints a JSON line for each case."""
 
 import json
-import tarfile
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -71,8 +71,8 @@ def opened(data: Path, name: str) -> Iterator[tuple[Path, dict]]:
         return
     if not (archive := next(data.glob(f"zoo/*/{name}.tar.xz"), None)):
         raise SystemExit(f"{name} is no path, and no entry of {data / 'zoo'}")
-    with tempfile.TemporaryDirectory() as scratch, tarfile.open(archive) as files:
-        files.extractall(scratch, filter="data")
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.unpack_archive(archive, scratch)
         case = json.loads(Path(scratch, name, "case.json").read_text())
         yield Path(scratch, name, case["load"]), case.get("load_kwargs", {})
 

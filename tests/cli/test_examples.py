@@ -1,6 +1,5 @@
 import json
 import shutil
-import tarfile
 from pathlib import Path
 
 import cv2
@@ -29,8 +28,7 @@ def test_asking_for_tensorrt_with_no_gpu_ends_in_the_right_boxes(
     python, shared, here, monkeypatch, script, name
 ):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    with tarfile.open(shared / "models" / f"{name}.tgz") as archive:
-        archive.extractall(here, filter="data")
+    shutil.unpack_archive(shared / "models" / f"{name}.tgz", here)
     shutil.copy(shared / "images" / "000000014439.jpg", here)
     words = f"--model_dir {name} --image 000000014439.jpg --device gpu --use_trt True"
     ran = python(EXAMPLES / f"infer_{script}.py", *words.split())

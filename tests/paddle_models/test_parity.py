@@ -2,7 +2,6 @@
 
 import importlib.util
 import shutil
-import tarfile
 
 import numpy as np
 import pytest
@@ -58,8 +57,7 @@ def folder_of(shared, tmp_path_factory):
         if not archive.exists():
             return shared / "models" / ("graphs" if "." in name else "") / name
         if not (unpacked / name).exists():
-            with tarfile.open(archive) as tar:
-                tar.extractall(unpacked, filter="data")
+            shutil.unpack_archive(archive, unpacked)
         return unpacked / name
 
     yield find

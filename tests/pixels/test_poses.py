@@ -1,6 +1,6 @@
 import json
 import pickle
-import tarfile
+import shutil
 
 import cv2
 import numpy as np
@@ -71,8 +71,7 @@ def test_only_people_with_pixels_are_cut_out(pipeline):
 
 
 def test_the_zoos_people(shared, tmp_path):
-    with tarfile.open(shared / "zoo/paddle/pp_tinypose.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(shared / "zoo/paddle/pp_tinypose.tar.xz", tmp_path)
     expected = np.load(tmp_path / "pp_tinypose/expected.npz")
     with PPTinyPose(tmp_path / "pp_tinypose", option_for("onnxruntime")) as model:
         for name in ("bus", "000000014439"):

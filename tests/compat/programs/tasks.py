@@ -3,8 +3,8 @@
 import json
 import pickle
 import re
+import shutil
 import sys
-import tarfile
 import tempfile
 
 import cv2
@@ -19,8 +19,7 @@ option.set_cpu_thread_num(1)
 
 
 def files(entry, stem, config):
-    with tarfile.open(f"{sys.argv[1]}/zoo/paddle/{entry}.tar.xz") as archive:
-        archive.extractall(scratch.name, filter="data")
+    shutil.unpack_archive(f"{sys.argv[1]}/zoo/paddle/{entry}.tar.xz", scratch.name)
     names = (f"{stem}.pdmodel", f"{stem}.pdiparams", config)
     return [f"{scratch.name}/{entry}/{name}" for name in names]
 
