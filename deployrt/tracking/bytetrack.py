@@ -144,10 +144,15 @@ def _match(
 ) -> None:
     """Give open tracks the free boxes that fit best in all. Those boxes are then not free."""
     if len(rows := is_open.nonzero()[0]) and len(columns := is_free.nonzero()[0]):
-        costs = 1 - fits.take(rows, 0).take(columns, 1)
-        chosen = lapjv(costs, extend_cost=True, cost_limit=1 - least, return_cost=False)[0]
-        (matched,) = (chosen >= 0).nonzero()
-        box_of[rows[matched]] = boxes = columns.take(chosen[matched])
+        fits = fits.take(rows, 0).take(columns, 1)
+        matched, chosen = (fits > least).nonzero()
+        if not len(matched):
+            return
+        if min(len(set(matched.tolist())), len(set(chosen.tolist()))) < len(matched):  # Rivals.
+            chosen = lapjv(1 - fits, extend_cost=True, cost_limit=1 - least, return_cost=False)[0]
+            (matched,) = (chosen >= 0).nonzero()
+            chosen = chosen[matched]
+        box_of[rows[matched]] = boxes = columns.take(chosen)
         is_free[boxes] = False
 
 
