@@ -42,6 +42,12 @@ class LoadRequest:
     # Given to a load in the background, which gives up when this says that nobody waits for it.
     wanted: Callable[[], bool] | None = field(default=None, compare=False)
 
+    def input_patterns(self) -> list[Shape]:
+        """Each input's shape as it will be fed, with -1 for a size that varies."""
+        known = {spec.name: spec.shape for spec in self.store.info.inputs}
+        known |= {name: sizes.pattern for name, sizes in self.shapes.items()}
+        return list(known.values())
+
     def onnx(self, half: bool = False, lower_ops: tuple[str, ...] = (), **wishes: Any) -> bytes:
         """The network with its known sizes fixed, in operators that every backend has.
 

@@ -181,9 +181,7 @@ def _plan(args: argparse.Namespace, option: RuntimeOption, outputs: Outputs) -> 
     found = find(words or [sample_photo()], outputs)
     spec = spec or spec_from(args, option)
     keywords, class_conf = keywords_from(args), dict(args.class_conf)
-    plan = Plan(spec, found, outputs, classes, keywords, sampling, tracking, class_conf)
-    args.set = [*plan.keywords.items()]  # Ray's workers need the threshold that the plan chose.
-    return spec, plan
+    return spec, Plan(spec, found, outputs, classes, keywords, sampling, tracking, class_conf)
 
 
 def _is_source(word: str, labels: Sequence[str]) -> bool:

@@ -42,10 +42,3 @@ class ServerRunner(Runner):
             self._work(seat)
         finally:
             self._first_is_free = True
-
-    def _load_one(self, task: Task) -> None:
-        try:
-            if task.is_wanted():
-                task.load(self._seats[0].replica.accept)
-        except BaseException as error:
-            task.fail(error)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import gc
 
-import numpy as np
 import uvicorn
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -14,16 +13,12 @@ from deployrt.serving.app import ModelServer
 from deployrt.serving.quick import quick_protocol
 
 _YOUNG_OBJECTS = 20_000  # A long answer alone makes more than Python's usual limit.
-_KEPT_BLOCK_BYTES = 24 << 20
 
 
 def tune_memory() -> None:
     """For a process that has loaded its models, and from now on only serves."""
     gc.freeze()  # Or each full collection would stop all requests to walk the libraries.
     gc.set_threshold(_YOUNG_OBJECTS)
-    # Once glibc has freed a block this large it keeps smaller ones for reuse. Otherwise bodies and
-    # images go back to the kernel and are faulted in again, partly under the GIL.
-    np.empty(_KEPT_BLOCK_BYTES, np.uint8)
 
 
 def http_server(app: ASGIApp, shutdown_seconds: int, access_log: bool) -> uvicorn.Server:

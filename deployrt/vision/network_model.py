@@ -24,7 +24,7 @@ from deployrt.vision.pipeline.inputs import Inputs
 from deployrt.vision.pipeline.picture import Picture
 from deployrt.vision.pipeline.slot import PipelineSlot
 from deployrt.vision.pipeline.spec import ModelSpec
-from deployrt.vision.streaming import sourced, stream_results
+from deployrt.vision.streaming import each_sourced, sourced, stream_results
 
 N = TypeVar("N", bound="NetworkModel[Any]")
 
@@ -72,7 +72,7 @@ class NetworkModel(FastDeployMethods, Model[R]):
     def _batch_predict(self, images: Iterable[Any], settings: Hashable) -> list[R]:
         self._check_several(images)
         results = list(self._named(self._pipeline.predict(images, settings)))
-        return list(map(sourced, results, images)) if isinstance(images, list | tuple) else results
+        return each_sourced(results, images)
 
     def _stream(self, frames: Iterable[Any], settings: Hashable) -> Iterator[R]:
         def run(images: Iterable[Any]) -> Iterator[R]:

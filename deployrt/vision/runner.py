@@ -154,17 +154,20 @@ class Runner:
             self._loaders.put(self._load, tasks)
 
     def _load(self, tasks: Sequence[Task]) -> None:
-        loaded = []
-        for task in tasks:
-            try:
-                if task.is_wanted():
-                    task.load(self._seats[0].replica.accept)
-                    loaded.append(task)
-            except BaseException as error:
-                task.fail(error)
+        loaded = [task for task in tasks if self._load_one(task)]
         with self._lock:
             self._ready += [task for task in loaded if task.is_wanted()]
             self.wake()
+
+    def _load_one(self, task: Task) -> bool:
+        """False if it failed, or is no longer wanted."""
+        try:
+            if task.is_wanted():
+                task.load(self._seats[0].replica.accept)
+                return True
+        except BaseException as error:
+            task.fail(error)
+        return False
 
     def _work(self, seat: _Seat) -> None:
         while True:

@@ -28,6 +28,11 @@ def sourced(result: R, image: Any) -> R:
     return result
 
 
+def each_sourced(results: list[R], images: Iterable[Any]) -> list[R]:
+    """An iterator of images is spent by now, so its results name no file."""
+    return list(map(sourced, results, images)) if isinstance(images, list | tuple) else results
+
+
 def stream_results(
     model: Model[R],
     frames: Any,

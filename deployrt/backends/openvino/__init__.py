@@ -124,9 +124,7 @@ def _compile(core: Any, request: LoadRequest, precision: str = "fp32", part: str
 
 
 def _takes_any_size(request: LoadRequest) -> bool:
-    shapes = {spec.name: spec.shape for spec in request.store.info.inputs}
-    shapes |= {name: known.pattern for name, known in request.shapes.items()}
-    return any(shape[1:].count(-1) > 1 for shape in shapes.values())
+    return any(shape[1:].count(-1) > 1 for shape in request.input_patterns())
 
 
 def _settings(option: RuntimeOption) -> dict[str, Any]:

@@ -31,9 +31,7 @@ class CudaProvider:
     @cached_property
     def has_one_size(self) -> bool:
         """Whether all inputs have known sizes, but for the batch."""
-        known = {spec.name: spec.shape for spec in self.request.store.info.inputs}
-        known |= {name: sizes.pattern for name, sizes in self.request.shapes.items()}
-        return all(size >= 0 for shape in known.values() for size in shape[1:])
+        return all(size >= 0 for shape in self.request.input_patterns() for size in shape[1:])
 
     @property
     def operators(self) -> Collection[str]:

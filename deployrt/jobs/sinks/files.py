@@ -74,6 +74,19 @@ def put_in_place(written: Path, path: Path, complete: bool) -> None:
         say_incomplete(path, target)
 
 
+def settle_grown(grown: Path, path: Path, complete: bool, has_results: bool) -> None:
+    """For a closed file that was written under ``harmless_name(path)``."""
+    if grown == path:
+        return
+    if complete:
+        with writing(path):
+            put_in_place(grown, path, complete)
+    elif has_results:
+        say_incomplete(path, grown)
+    else:
+        discard(grown)
+
+
 def say_incomplete(path: Path, kept_in: Path) -> None:
     logger.warning("The earlier %s is unchanged. This run's part of it is in %s", path, kept_in)
 

@@ -11,14 +11,7 @@ import msgspec
 
 from deployrt.jobs.resume import Earlier, Recalled
 from deployrt.jobs.sinks import Gathering
-from deployrt.jobs.sinks.files import (
-    discard,
-    followed,
-    harmless_name,
-    put_in_place,
-    say_incomplete,
-    writing,
-)
+from deployrt.jobs.sinks.files import followed, harmless_name, settle_grown, writing
 from deployrt.jobs.text import json_text
 from deployrt.vision.record import Record
 
@@ -128,15 +121,7 @@ class JsonLinesFile(Gathering):
             self._finish(complete)
 
     def _finish(self, complete: bool) -> None:
-        with writing(self._path):
-            with self._file, suppress(OSError):
-                if self._end > self._size:  # A full disk leaves half a line.
-                    self._file.truncate(self._size)
-            if self._growing == self._path:
-                return
-            if complete:
-                put_in_place(self._growing, self._path, complete)
-            elif self._has_results:
-                say_incomplete(self._path, self._growing)
-            else:
-                discard(self._growing)
+        with writing(self._path), self._file, suppress(OSError):
+            if self._end > self._size:  # A full disk leaves half a line.
+                self._file.truncate(self._size)
+        settle_grown(self._growing, self._path, complete, self._has_results)

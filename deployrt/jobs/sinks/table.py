@@ -10,14 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from deployrt.jobs.sinks.files import (
-    discard,
-    followed,
-    harmless_name,
-    put_in_place,
-    say_incomplete,
-    writing,
-)
+from deployrt.jobs.sinks.files import followed, harmless_name, settle_grown, writing
 from deployrt.jobs.sinks.json_lines import LinesStream
 from deployrt.jobs.text import event_text, printable
 from deployrt.vision.record import Record
@@ -68,15 +61,7 @@ class TableFile(TableStream):
         finally:
             with suppress(OSError):  # Only what a failed flush has reported.
                 self._stream.close()
-        if self._growing == self._path:
-            return
-        if complete:
-            with writing(self._path):
-                put_in_place(self._growing, self._path, complete)
-        elif self._has_results:
-            say_incomplete(self._path, self._growing)
-        else:
-            discard(self._growing)
+        settle_grown(self._growing, self._path, complete, self._has_results)
 
 
 def _rows(record: Record) -> Iterator[dict[str, Any]]:

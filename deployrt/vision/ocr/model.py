@@ -23,7 +23,7 @@ from deployrt.vision.ocr.decoders import Mark, direction_of, text_of
 from deployrt.vision.ocr.scoring import TextScorer
 from deployrt.vision.pipeline.picture import Picture
 from deployrt.vision.pipeline.spec import ModelSpec
-from deployrt.vision.streaming import sourced, stream_results
+from deployrt.vision.streaming import each_sourced, sourced, stream_results
 
 Span = tuple[int, int]  # A piece's first column, and the one after its last.
 
@@ -130,7 +130,7 @@ class LineModel(TextModel):
     def _batch_predict(self, images: Iterable[Any], settings: Hashable) -> list[OCRResult]:
         self._check_several(images)
         results = list(self.run_many(self._pipeline._batches(images, False), settings, False))
-        return list(map(sourced, results, images)) if isinstance(images, list | tuple) else results
+        return each_sourced(results, images)
 
     def _stream(self, frames: Iterable[Any], settings: Hashable) -> Iterator[OCRResult]:
         def run(images: Iterable[Any]) -> Iterator[OCRResult]:
