@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import sys
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 
@@ -12,8 +13,9 @@ from deployrt.log import logger, warn_once
 
 _SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 _FILE_NAME = f"libdeployrt_kernels{_SUFFIX}"
-_INTERFACE_VERSION = 3  # kInterfaceVersion in native.cpp.
+_INTERFACE_VERSION = 4  # kInterfaceVersion in native.cpp.
 _CURE = "Reinstall deployrt with a C++ compiler at hand for the faster kernels."
+_ARGUMENTS = {"p": ctypes.c_void_p, "i": ctypes.c_int, "n": ctypes.c_size_t}
 
 
 @functools.cache
@@ -32,6 +34,21 @@ def library() -> ctypes.CDLL | None:
         problem = str(error)
     warn_once(f"{path} cannot be used ({problem}), so NumPy does its work. {_CURE}")
     return None
+
+
+def function(name: str, arguments: str, keeps_gil: bool = False) -> Callable[..., int] | None:
+    """``arguments`` has p for a pointer, i for an int and n for a size. Any result is a size."""
+    loaded = library()
+    return None if loaded is None else _declared(loaded, name, arguments, keeps_gil)
+
+
+@functools.cache
+def _declared(
+    loaded: ctypes.CDLL, name: str, arguments: str, keeps_gil: bool
+) -> Callable[..., int]:
+    kind = ctypes.PYFUNCTYPE if keeps_gil else ctypes.CFUNCTYPE
+    prototype = kind(ctypes.c_size_t, *(_ARGUMENTS[letter] for letter in arguments))
+    return prototype((f"deployrt_{name}", loaded))
 
 
 def _find() -> Path | None:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from deployrt.ops.box_text import box_text
 from deployrt.results.columns import Columns
 from deployrt.results.names import class_name
 
@@ -42,6 +43,14 @@ def box_dict(result: Columns, tidy: bool) -> dict[str, Any]:
     for name in map(itemgetter("class"), rows):
         counts[name] = counts.get(name, 0) + 1
     return {"counts": counts, "detections": rows}
+
+
+def tidy_text(result: Columns) -> str | None:
+    """The JSON of the tidy ``box_dict`` without its braces, where there is a quick way to it."""
+    if not result._only_fresh_boxes():
+        return None
+    arrays = result._arrays
+    return box_text(arrays["boxes"], arrays["scores"], arrays["label_ids"], tuple(result.names))
 
 
 def best_first(rows: list[T], scores: list[float]) -> list[T]:

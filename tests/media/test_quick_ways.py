@@ -12,9 +12,11 @@ from deployrt.jobs.sinks.json_lines import json_line
 from deployrt.jobs.text import json_text
 from deployrt.media.decoding import decode
 from deployrt.media.images import to_bgr
-from deployrt.media.items import image_item
+from deployrt.media.items import Item, image_item
 from deployrt.media.jpeg import plain_jpeg
-from deployrt.ops.files import small_file
+from deployrt.ops import native
+from deployrt.ops.files import replace_file, small_file, write_new_file
+from deployrt.results.box_rows import tidy_text
 from deployrt.results.detection import DetectionResult
 from deployrt.vision.record import Record
 
@@ -63,6 +65,40 @@ def test_a_json_line_has_the_standard_librarys_text(source, odd):
     fields = {"version": 1, "source": source, "height": 3, "width": 4}
     expected = json_text(fields | as_lists.to_dict(tidy=True) | {"setup": "12e45678"})
     assert json_line(Record(image_item(source), (3, 4), result), "12e45678") == f"{expected}\n"
+
+
+@pytest.mark.parametrize("names", [(), ("bus", 'é"\n', "bus", ""), ("bus",), ("\udcff",) * 4])
+@pytest.mark.parametrize("count", [0, 1, 300])
+def test_a_frames_line_has_that_text_too(names, count):
+    magnitudes = 10.0 ** RANDOM.integers(-4, 12, (count, 4))
+    boxes = (RANDOM.uniform(-1, 1, (count, 4)) * magnitudes).astype(np.float32)
+    scores, labels = RANDOM.integers(1, 41, count) / 40, RANDOM.integers(0, 4, count, np.int32)
+    result = DetectionResult.from_arrays(boxes, scores.astype(np.float32), labels, names)
+    if native.library() and len(names) != 1:
+        assert (tidy_text(result) is None) == ("\udcff" in names)
+    fields = {
+        "version": 1,
+        "source": "a.mp4",
+        "frame": 7,
+        "seconds": 0.233,
+        "height": 3,
+        "width": 4,
+    }
+    expected = json_text(fields | result.to_dict(tidy=True) | {"setup": "0", "last": True})
+    item = Item("a.mp4", bytes, 7, 7 / 30, last=True)
+    assert json_line(Record(item, (3, 4), result), "0") == f"{expected}\n"
+
+
+def test_writing_in_one_call_replaces_nothing_unasked_and_names_each_fault(tmp_path):
+    first, second = str(tmp_path / "new/é"), str(tmp_path / "new/other")
+    write_new_file(first, b"one")
+    write_new_file(second, b"two")
+    with pytest.raises(FileExistsError):
+        write_new_file(second, b"three")
+    with pytest.raises(OSError, match="not empty"):
+        replace_file(second, str(tmp_path / "new"))
+    replace_file(second, first)
+    assert [one.read_bytes() for one in (tmp_path / "new").iterdir()] == [b"two"]
 
 
 def test_only_a_small_regular_file_is_read_in_one_call(tmp_path):

@@ -10,6 +10,7 @@ from PIL import Image
 
 from deployrt.compat.inner.results import fd_result_to_json, json_to_detection
 from deployrt.errors import InputError, OptionError
+from deployrt.ops import native
 from deployrt.ops.paint import cpu, reference
 from deployrt.ops.paint.marks import Ink
 from deployrt.results.agreement import TOLERANCES
@@ -176,7 +177,7 @@ def test_tags_in_a_crowd_do_not_bury_each_other():
     assert letters(4) == 4 * letters(1) > 0 and letters(50) % letters(1) == 0
 
 
-@pytest.mark.skipif(cpu._declared() is None, reason="the C++ kernels were not built")
+@pytest.mark.skipif(native.library() is None, reason="the C++ kernels were not built")
 @pytest.mark.parametrize("line", [0, 1, 2, 5])
 def test_the_kernel_and_numpy_paint_alike(line):
     random = np.random.default_rng(line)

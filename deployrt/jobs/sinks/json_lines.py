@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,8 @@ from deployrt.jobs.resume import Earlier, Recalled
 from deployrt.jobs.sinks import Gathering
 from deployrt.jobs.sinks.files import followed, harmless_name, settle_grown, writing
 from deployrt.jobs.text import json_text
+from deployrt.results.box_rows import tidy_text
+from deployrt.results.detection import DetectionResult
 from deployrt.vision.record import Record
 
 JSON_LINES_VERSION = 1
@@ -21,6 +24,8 @@ _EXPONENT = re.compile(r"e[-+]?\d+[,\]}]")
 
 
 def json_line(record: Record, setup: str) -> str:
+    if (line := _line_of_boxes(record, setup)) is not None:
+        return line
     item = record.item
     fields: dict[str, Any] = {"version": JSON_LINES_VERSION, "source": item.source or None}
     if item.frame is not None:
@@ -33,6 +38,25 @@ def json_line(record: Record, setup: str) -> str:
         if item.last:
             fields["last"] = True
     return f"{_quick_json(fields) or json_text(fields)}\n"
+
+
+def _line_of_boxes(record: Record, setup: str) -> str | None:
+    """The same text for the most usual record, or None for any other."""
+    item, result, source = record.item, record.result, json.dumps(record.item.source or None)
+    if type(result) is not DetectionResult or record.extras or "\\ud" in source:
+        return None
+    if (boxes := tidy_text(result)) is None:
+        return None
+    time = (
+        ""
+        if item.frame is None
+        else f'"frame": {item.frame}, "seconds": {round(item.seconds, 3)}, '
+    )
+    last = ', "last": true' if item.last else ""
+    return (
+        f'{{"version": {JSON_LINES_VERSION}, "source": {source}, {time}"height": {record.size[0]}, '
+        f'"width": {record.size[1]}, {boxes}, "setup": "{setup}"{last}}}\n'
+    )
 
 
 def _quick_json(fields: dict[str, Any]) -> str | None:

@@ -8,16 +8,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from deployrt.jobs.sinks.files import writing
+from deployrt.ops.files import replace_file, write_new_file
 
 Staged = tuple[str, str]  # The hidden name, and the real one.
 
-_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _random = random.Random()  # Its own, since a program may seed the shared one.
 
 
 class StagedFiles:
-    """Every system call hands over the GIL, and pathlib holds it, so a file takes four calls on
-    plain text. There is no fsync, which would take longer than the model."""
+    """Names are plain text, as pathlib is slow. There is no fsync, which would take longer than
+    the model."""
 
     def __init__(self) -> None:
         self._hidden: set[str] = set()
@@ -27,22 +27,13 @@ class StagedFiles:
         hidden = f"{folder}{os.sep}.{os.getpid()}.{_random.getrandbits(48):012x}.partial"
         self._hidden.add(hidden)
         with writing(path):
-            try:
-                file = os.open(hidden, _FLAGS, 0o666)
-            except FileNotFoundError:
-                os.makedirs(folder, exist_ok=True)
-                file = os.open(hidden, _FLAGS, 0o666)
-            try:
-                while content:
-                    content = content[os.write(file, content) :]
-            finally:
-                os.close(file)
+            write_new_file(hidden, content)
         return hidden, path
 
     def write(self, record: object, prepared: Iterable[Staged]) -> None:
         for hidden, path in prepared:
             with writing(path):
-                os.replace(hidden, path)
+                replace_file(hidden, path)
             self._hidden.remove(hidden)
 
     def close(self, complete: bool) -> None:

@@ -3,15 +3,12 @@ and that sets the pace of a job that draws on many threads."""
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import struct
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from deployrt.ops.native import library
+from deployrt.ops.native import function
 from deployrt.ops.paint import reference
 from deployrt.ops.paint.marks import Colour, Mark
 
@@ -22,7 +19,7 @@ _RECT_BYTES = 16
 def paint(canvas: np.ndarray, marks: Sequence[Mark], line: int, text_colour: Colour) -> None:
     """Draw on BGR pixels. Earlier marks lie on top, and have the first choice of a place for their
     tag. A tag that would cover another wherever it went is left out. A ``line`` of 0 draws none."""
-    native = _declared()
+    native = function("paint", "piipipipp")
     if native is None or not canvas.flags.carray:
         reference.paint(canvas, marks, line, text_colour)
         return
@@ -31,23 +28,3 @@ def paint(canvas: np.ndarray, marks: Sequence[Mark], line: int, text_colour: Col
     taken = np.empty(len(marks) * _RECT_BYTES, np.uint8)
     sizes = canvas.ctypes.data, *canvas.shape[:2]
     native(*sizes, packed, len(marks), inks, line, bytes(text_colour), taken.ctypes.data)
-
-
-@functools.cache
-def _declared() -> Any:
-    function = getattr(library(), "deployrt_paint", None)
-    if function is not None:
-        address, whole = ctypes.c_void_p, ctypes.c_int
-        function.argtypes = [
-            address,
-            whole,
-            whole,
-            address,
-            whole,
-            address,
-            whole,
-            address,
-            address,
-        ]
-        function.restype = None
-    return function
