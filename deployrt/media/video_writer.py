@@ -11,13 +11,12 @@ import numpy as np
 
 from deployrt.cores import usable_cores
 from deployrt.extras import require
-from deployrt.media.colours import reformatted
 from deployrt.media.video import MAX_CODEC_THREADS
 
 MAX_VIDEO_SIDE = 16_384  # The encoder's limit.
 
 _TICK = Fraction(1, 90_000)  # Divides milliseconds, and the frames of 25, 30, 60 and 29.97 Hz.
-_BT601 = 6  # The matrix that FFmpeg converts with. Unless told, players assume another for HD.
+_BT601 = 6  # The matrix that OpenCV converts with. Unless told, players assume another for HD.
 # Without B-frames each packet is shown in the order stored, so any timestamps keep their length.
 _ENCODER_OPTIONS = {"preset": "veryfast", "crf": "21", "bf": "0"}
 
@@ -32,10 +31,12 @@ def converted(pixels: np.ndarray) -> Converted:
     even = pixels
     if (odd_rows := pixels.shape[0] % 2) | (odd_columns := pixels.shape[1] % 2):
         even = cv2.copyMakeBorder(pixels, 0, odd_rows, 0, odd_columns, cv2.BORDER_REPLICATE)
-    # A copy holds the GIL, but is padded, and FFmpeg reads rows in blocks of up to 32 pixels.
+    # OpenCV takes a quarter of FFmpeg's time, and leaves the colours of a video's frame unblurred.
+    planes = cv2.cvtColor(even, cv2.COLOR_BGR2YUV_I420)
+    # A copy holds the GIL, but is padded, and the encoder reads rows in blocks of up to 64 pixels.
     frames = require("av", None).VideoFrame
-    wrap = frames.from_ndarray if even.shape[1] % 32 else frames.from_numpy_buffer
-    return Converted(pixels, reformatted(wrap(np.ascontiguousarray(even), "bgr24"), "yuv420p"))
+    wrap = frames.from_ndarray if even.shape[1] % 64 else frames.from_numpy_buffer
+    return Converted(pixels, wrap(planes, "yuv420p"))
 
 
 class VideoWriter:
