@@ -25,6 +25,7 @@ from deployrt.jobs.stages import Stages
 from deployrt.jobs.text import printable
 from deployrt.log import logger
 from deployrt.media.items import failed_item
+from deployrt.results.drawing import Spent
 from deployrt.vision.job_runner import JobRunner
 from deployrt.vision.model import Model
 from deployrt.vision.record import Record
@@ -112,6 +113,8 @@ class Run:
         is_new = not isinstance(record.result, Recalled)
         if is_new and not record.error:
             record.result = self._plan.selection.apply(record.result)
+        if record.pixels is not None and not (self._theirs or self._plan.outputs.training):
+            record.pixels = record.pixels.view(Spent)  # Only its copy is still to be made.
         takers = [*self._ours, *self._theirs] if is_new else self._ours
         record.prepared = [sink.prepare(record) for sink in takers]
 

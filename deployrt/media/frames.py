@@ -36,6 +36,8 @@ class Frame:
         except require("av", None).FFmpegError as error:
             kind = frame.format.name
             raise InputError(f"A frame in {kind} cannot be converted: {error}") from error
+        if frame.format.name == "bgr24":  # The decoder makes its next frame from these very bytes.
+            pixels = pixels.copy()
         turns = round(frame.rotation / 90) % 4
         return np.ascontiguousarray(np.rot90(pixels, turns)) if turns else pixels
 

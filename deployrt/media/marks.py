@@ -39,7 +39,7 @@ def marks_for(sources: Iterable[str]) -> dict[str, str]:
     return {source: f"{MARK}, of {digest_of(source, resolve)}" for source in sources}
 
 
-def marked(content: bytes, suffix: str, mark: str = MARK) -> bytes:
+def marked(content: bytes | memoryview, suffix: str, mark: str = MARK) -> bytes:
     """A PNG or a JPEG from OpenCV, with the mark as a comment after its first block."""
     if suffix == ".png":
         chunk = b"tEXtComment\0" + mark.encode()
@@ -48,7 +48,7 @@ def marked(content: bytes, suffix: str, mark: str = MARK) -> bytes:
     else:
         block = b"\xff\xfe" + struct.pack(">H", len(mark) + 2) + mark.encode()
         place = 4 + int.from_bytes(content[4:6], "big")
-    return content[:place] + block + content[place:]
+    return b"".join([content[:place], block, content[place:]])
 
 
 def original_stem(path: Path) -> str | None:

@@ -53,8 +53,14 @@ class Pen(NamedTuple):
         return tuple(map(round, self.font_color))
 
 
+class Spent(np.ndarray):
+    """A view of BGR pixels that nobody will read again, so that drawing needs no copy of them."""
+
+
 def canvas_of(image: Any) -> np.ndarray:
     """A BGR copy to draw on."""
+    if type(image) is Spent and image.flags.carray:
+        return np.asarray(image)
     return np.array(to_bgr(image), order="C")
 
 

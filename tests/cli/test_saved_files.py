@@ -57,6 +57,16 @@ def test_a_copy_that_names_no_source_is_replaced_with_a_warning(predict):
     assert "Replacing" not in predict("day1").err
 
 
+def test_copies_and_crops_are_the_same_together_as_apart(predict):
+    def crops(folder):
+        return [one.read_bytes() for one in sorted(Path(folder).glob("crops/*/*"))]
+
+    predict("day1", "-o", "copies")
+    predict("day1", "-o", "crops", "--save-crops", "--no-save")
+    predict("day1", "-o", "both", "--save-crops")
+    assert contents("both") == contents("copies") and crops("both") == crops("crops") != []
+
+
 def test_labels_and_crops_hold_what_was_found(predict):
     ran = predict("day1", "--save-txt", "--save-crops", "--no-save", "-o", "out", "--json", "-")
     # Boxes on the letterbox's border are clipped to no height, and get neither.

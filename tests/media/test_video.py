@@ -7,6 +7,7 @@ import pytest
 from support.videos import SCENE, frame_starts, moving, play, record
 
 from deployrt.errors import InputError
+from deployrt.media.frames import Frame
 from deployrt.media.video import VideoReader
 from deployrt.media.video_writer import VideoWriter
 
@@ -166,6 +167,23 @@ def test_a_copy_is_what_a_browser_plays(tmp_path):
     assert data.index(b"moov") < data.index(b"mdat")
     assert first.shape == (96, 128, 3) and cv2.absdiff(first[:95, :127], odd).mean() < 10
     assert (second[:, 64, 0] > 128).sum() == 13  # Fitted, and not stretched.
+
+
+@pytest.mark.parametrize("width", [126, 128])
+def test_a_copy_has_the_colours_that_were_drawn(tmp_path, width):
+    colours = np.array([[200, 30, 30], [30, 200, 30], [30, 30, 200], [250, 250, 250]], np.uint8)
+    bands = colours[:, None].repeat(16, 0).repeat(width, 1)
+    writer = VideoWriter(tmp_path / "copy")
+    writer.write(bands, 0, 0.2)
+    writer.close()
+    (shown,) = play(tmp_path / "copy")[1]
+    assert cv2.absdiff(shown, bands)[8::16].max() <= 4
+
+
+def test_drawing_on_a_frame_cannot_reach_the_decoders_own():
+    frame = av.VideoFrame.from_ndarray(SCENE, "bgr24")
+    Frame(frame)()[:] = 0
+    np.testing.assert_array_equal(frame.to_ndarray(), SCENE)
 
 
 def test_files_with_no_video(tmp_path):

@@ -46,11 +46,11 @@ class ImageCopies(StagedFiles):
         finally:
             self.close(complete=True)
 
-    def _encoded(self, record: Record, suffix: str) -> bytes | None:
+    def _encoded(self, record: Record, suffix: str) -> memoryview | None:
         try:
             encoded, content = cv2.imencode(suffix, drawing_of(record, self._tags))
             if encoded:
-                return content.tobytes()
+                return content.ravel().data
             room = suffix  # JPEG ends at 65,500 pixels a side.
         except Exception as error:
             if not is_out_of_memory(error):
