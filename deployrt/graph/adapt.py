@@ -38,6 +38,7 @@ from deployrt.graph.symmetric_int8 import make_symmetric
 from deployrt.graph.target import Target
 from deployrt.graph.trim_gathered import trim_gathered_data
 from deployrt.graph.unsigned_activations import make_activations_unsigned
+from deployrt.graph.zero_points import fold_zero_points
 
 _LAST_OPSET_OF_OLD_MODES = 19
 _remove_dead_nodes = common.RemoveUnusedNodesPass()
@@ -74,6 +75,8 @@ def adapt(model: ir.Model, target: Target) -> ir.Model:
         separate_constant_channels(model)
         shorten_anchor_heads(model)
         split_quantised_convs(model)
+        _remove_dead_nodes(model)
+        fold_zero_points(model)
 
     if target.part:
         keep_part(model, target.part)
