@@ -162,9 +162,7 @@ class VideoReader:
         codec.options = {"max_pixels": str(MAX_PIXELS)}  # For a size that changes later.
         if codec.name == "mjpeg":  # It would show what is left of a frame, and not mark it.
             codec.options["err_detect"] = "explode"
-        codec.thread_count = min(
-            max(2 * usable_cores() // self._at_once, 1), usable_cores(), MAX_CODEC_THREADS
-        )
+        codec.thread_count = min(max(usable_cores() // self._at_once, 1), MAX_CODEC_THREADS)
         # Threads that take a frame each can lose an error, which only counting then shows.
         codec.thread_type = "AUTO" if codec.name in ONE_FRAME_A_PACKET else "SLICE"
         return stream

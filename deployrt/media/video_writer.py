@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +20,9 @@ MAX_VIDEO_SIDE = 16_384  # The encoder's limit.
 _TICK = Fraction(1, 90_000)  # Divides milliseconds, and the frames of 25, 30, 60 and 29.97 Hz.
 _BT601 = 6  # The matrix that OpenCV converts with. Unless told, players assume another for HD.
 # Without B-frames each packet is shown in the order stored, so any timestamps keep their length.
-_ENCODER_OPTIONS = {"preset": "veryfast", "crf": "21", "bf": "0"}
+# x264 would then keep just one frame ready for its lookahead, and lose a fifth of its speed.
+_ENCODER_OPTIONS = {"preset": "veryfast", "crf": "21", "bf": "0", "x264-params": "sync-lookahead=8"}
+_FRAMES_WAITING = 4
 
 
 class Converted(NamedTuple):
@@ -40,7 +44,11 @@ def converted(pixels: np.ndarray) -> Converted:
 
 
 class VideoWriter:
-    """Every frame keeps its time. One of another size than the first is fitted into that."""
+    """Every frame keeps its time. One of another size than the first is fitted into that.
+
+    The encoder does much of its work on the thread that feeds it, so that thread does nothing
+    else. An error of one frame is therefore raised with a later one, or by ``close``.
+    """
 
     def __init__(self, path: Path, comment: str = "") -> None:
         self._av = require("av", None)
@@ -52,6 +60,8 @@ class VideoWriter:
         self._size = (0, 0)  # Of the first frame.
         self._last_tick = -1
         self._lengths: dict[int, int] = {}  # Of the frames that the encoder still holds.
+        self._feeder = ThreadPoolExecutor(1, "deployrt-encode")
+        self._waiting: deque[Future[None]] = deque()
 
     def write(self, picture: np.ndarray | Converted, seconds: float, duration: float) -> None:
         pixels, frame = picture if isinstance(picture, Converted) else converted(picture)
@@ -62,14 +72,17 @@ class VideoWriter:
         self._last_tick = max(round(seconds / _TICK), self._last_tick + 1)
         frame.pts, frame.time_base = self._last_tick, _TICK
         self._lengths[frame.pts] = max(round(duration / _TICK), 1)
-        self._store(self._stream.encode(frame))
+        self._waiting.append(self._feeder.submit(self._encode, frame))
+        self._wait(_FRAMES_WAITING)
 
     def close(self) -> None:
         """Only now can the file be played."""
         try:
+            self._wait(0)
             if self._stream is not None:
-                self._store(self._stream.encode())
+                self._encode(None)
         finally:
+            self._feeder.shutdown(cancel_futures=True)
             self._container.close()
 
     def _start(self, height: int, width: int, duration: float) -> None:
@@ -92,7 +105,11 @@ class VideoWriter:
         canvas[top : top + down, left : left + across] = cv2.resize(pixels, (across, down))
         return canvas
 
-    def _store(self, packets: list[Any]) -> None:
-        for packet in packets:
+    def _wait(self, left: int) -> None:
+        while len(self._waiting) > left:
+            self._waiting.popleft().result()
+
+    def _encode(self, frame: Any) -> None:
+        for packet in self._stream.encode(frame):
             packet.duration = self._lengths.pop(packet.pts)
             self._container.mux(packet)
