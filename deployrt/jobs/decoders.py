@@ -10,10 +10,12 @@ from deployrt.cuda.driver import Driver
 from deployrt.errors import OptionError
 from deployrt.media.gpu_jpeg import GpuJpegs
 from deployrt.media.items import Item, image_item
+from deployrt.media.read_ahead import read_ahead
 from deployrt.option import Device, RuntimeOption
 from deployrt.vision.model import Model
 from deployrt.vision.network_model import NetworkModel
 from deployrt.vision.pipeline.device import DevicePipeline
+from deployrt.vision.workers import decoding_threads
 
 
 def check_gpu_decode(needs_pixels: bool, option: RuntimeOption | None = None) -> None:
@@ -38,5 +40,12 @@ def decoding_gpu(model: Model[Any]) -> Driver:
     return pipeline.driver
 
 
-def image_items(paths: Sequence[Path], gpu: Driver | None) -> Generator[Item, None, None]:
-    return GpuJpegs(gpu).items(paths) if gpu else (image_item(path) for path in paths)
+def image_items(
+    paths: Sequence[Path], gpu: Driver | None, is_batched: bool = False
+) -> Generator[Item, None, None]:
+    """Only a batched engine is so fast that reading the files counts."""
+    if gpu:
+        return GpuJpegs(gpu).items(paths)
+    if is_batched:
+        return read_ahead(paths, decoding_threads())
+    return (image_item(path) for path in paths)

@@ -81,9 +81,9 @@ def score_images(
     progress: OnProgress | None = None,
     gpu_decode: bool = False,
 ) -> Evaluation:
-    times = [time.perf_counter()]
+    times, gpu = [time.perf_counter()], decoding_gpu(model) if gpu_decode else None
     with (
-        closing(image_items(paths, decoding_gpu(model) if gpu_decode else None)) as items,
+        closing(image_items(paths, gpu, model.max_batch > 1)) as items,
         JobRunner(model, len(paths), batch_size) as runner,
         closing(runner.map(items, settings)) as records,
     ):

@@ -66,8 +66,8 @@ class Run:
         self._stop, self._run_elsewhere = stop or Event(), run_elsewhere
         self._batch_size = batch_size
         self._gpu = decoding_gpu(model) if model and gpu_decode else None
-        is_batched = model is not None and model.max_batch > 1
-        length = plan.length(with_images=not run_elsewhere) if is_batched else 0
+        self._is_batched = model is not None and model.max_batch > 1
+        length = plan.length(with_images=not run_elsewhere) if self._is_batched else 0
         self._runner = JobRunner(model, length, batch_size) if model else Runner([])
         self._ours: list[Sink[Any]] = []
         self._theirs: Sequence[Sink[Any]] = ()
@@ -156,7 +156,7 @@ class Run:
             with closing(self._run_elsewhere(paths)) as records:
                 yield from reported(self._each([one] for one in records), start, self._progress)
         else:
-            with closing(self._stages.images(paths)) as groups:
+            with closing(self._stages.images(paths, self._is_batched)) as groups:
                 yield from reported(self._each(groups), start, self._progress)
 
     def _each(self, groups: Iterable[list[Record]]) -> Iterator[Record]:

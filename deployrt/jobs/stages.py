@@ -39,8 +39,8 @@ class Stages:
         self._draws = plan.outputs.needs_pixels
         self._prepare = prepare if self._draws or has_guests else None
 
-    def images(self, paths: Sequence[Path]) -> Groups:
-        with closing(image_items(paths, self._gpu)) as items:
+    def images(self, paths: Sequence[Path], is_batched: bool) -> Groups:
+        with closing(image_items(paths, self._gpu, is_batched)) as items:
             yield from self._unordered(items)
 
     def video(self, path: Path, at_once: int) -> tuple[int | None, Groups]:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
 from collections.abc import Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,8 @@ from deployrt.cuda.arrays import DEFAULT_STREAM, DeviceArray
 from deployrt.cuda.driver import Driver
 from deployrt.extras import require
 from deployrt.media.items import Item, image_item
-from deployrt.media.jpeg import JPEG_END, JPEG_START, plain_size
+from deployrt.media.jpeg import JPEG_END, plain_size
+from deployrt.media.read_ahead import in_order
 
 _THREADS = 3  # Each reads its files while the others' are decoded.
 _MOST_FILES, _MOST_PIXELS = 32, 64_000_000  # In one call.
@@ -30,14 +30,9 @@ class GpuJpegs:
 
     def items(self, paths: Sequence[Path]) -> Generator[Item, None, None]:
         """In order. Any file but a whole, upright JPEG is left to be decoded the usual way."""
-        ahead, done = deque[Future[list[Item]]](), 0
-        with ThreadPoolExecutor(_THREADS, "deployrt-nvjpeg") as pool:
-            while ahead or done < len(paths):
-                while len(ahead) < _THREADS and done < len(paths):
-                    group = paths[done : done + self._files_at_once]
-                    ahead.append(pool.submit(self._decode, group))
-                    done += len(group)
-                yield from ahead.popleft().result()
+        left = iter(paths)
+        groups = iter(lambda: list(islice(left, self._files_at_once)), [])
+        return in_order(self._decode, groups, _THREADS)
 
     def _decode(self, paths: Sequence[Path]) -> list[Item]:
         items, files = [image_item(path) for path in paths], {}
@@ -46,8 +41,7 @@ class GpuJpegs:
             with suppress(OSError, ValueError):
                 is_small = path.is_file() and path.stat().st_size <= _MOST_BYTES
                 data = path.read_bytes() if is_small else b""
-                is_whole = data.startswith(JPEG_START) and data.endswith(JPEG_END)
-                if is_whole and (size := plain_size(data)):
+                if data.endswith(JPEG_END) and (size := plain_size(data)):
                     largest = max(largest, size[0] * size[1])
                     if (room := room - size[0] * size[1]) >= 0:
                         files[index] = data

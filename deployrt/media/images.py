@@ -16,14 +16,15 @@ from deployrt.errors import InputError
 from deployrt.media.addresses import without_password
 from deployrt.media.arrays import from_array
 from deployrt.media.decoding import decode, from_pillow
-from deployrt.media.jpeg import JPEG_START, plain_jpeg
+from deployrt.media.jpeg import JPEG_SUFFIXES, plain_jpeg
 from deployrt.media.pixel_limit import MAX_PIXELS, MAX_SIDE, check_limits
-from deployrt.ops.files import small_file
+from deployrt.ops.files import small_files
 
 __all__ = ["MAX_PIXELS", "MAX_SIDE", "to_bgr"]
 
 PIPE_WAIT_SECONDS = 2.0  # For a writer to open a named pipe. It may then take as long as it likes.
 
+_SMALL_FILE = 1 << 20  # A larger photo takes so long to decode that reading it does not count.
 _FORMS = "a BGR array, a file's path or bytes, an open binary file, or a PIL image"
 
 
@@ -87,8 +88,7 @@ def _content(file: Any) -> bytes:
 
 
 def _from_bytes(data: bytes | memoryview, name: str) -> np.ndarray:
-    pixels = plain_jpeg(data) if data[:3] == JPEG_START else None
-    if pixels is None:
+    if (pixels := plain_jpeg(data)) is None:
         return decode(io.BytesIO(data), name)
     check_limits(pixels.shape[0], pixels.shape[1], name)  # The user may have lowered them.
     return pixels
@@ -98,7 +98,7 @@ def _from_path(path: str) -> np.ndarray:
     name = without_password(path) if ":/" in path else path
     name = name if len(name) <= 500 else f"{name[:60]}..."
     try:
-        if path.lower().endswith((".jpg", ".jpeg")) and (data := small_file(path)):
+        if path.lower().endswith(JPEG_SUFFIXES) and (data := small_files([path], _SMALL_FILE)[0]):
             return _from_bytes(data, name)
         with open(path, "rb", opener=_open_at_once) as file:
             if stat.S_ISFIFO(os.fstat(file.fileno()).st_mode):

@@ -28,7 +28,7 @@ class Item(NamedTuple):
     seconds: float = 0.0  # Since the video's start.
     duration: float = 0.0  # How long the video means to show it.
     last: bool = False  # Whether the video ends with it, and is whole.
-    size: tuple[int, int] | None = None  # Of a frame, which holds memory before it is loaded.
+    size: tuple[int, int] | None = None  # If known. A frame holds memory before it is loaded.
     live: Live | None = None
 
 

@@ -14,6 +14,7 @@ from deployrt.log import logger
 from deployrt.media.memory import decoding
 
 JPEG_START, JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
+JPEG_SUFFIXES = (".jpg", ".jpeg")
 
 _LOST_DATA = re.compile("premature end of data|bad Huffman|instead of RST|Inconsistent progression")
 _STRAY_BYTES = re.compile(r"(\d+) extraneous bytes")
@@ -33,19 +34,26 @@ _UPRIGHT = {
 def plain_jpeg(data: bytes | memoryview) -> np.ndarray | None:
     """The pixels of a sound JPEG that needs no turning, without the time that Pillow takes over a
     header while it holds the GIL. None for anything else, which the full way then looks into."""
-    library = _simplejpeg()
-    if library is None or (size := plain_size(data)) is None:
+    if (size := plain_size(data)) is None:
         return None
     if decoding.before:
         decoding.before(*size)
+    return plain_pixels(data)
+
+
+def plain_pixels(data: bytes | memoryview) -> np.ndarray | None:
+    """Those of a file that has a ``plain_size``, or None if anything is amiss."""
+    library = _simplejpeg()
     try:
-        return library.decode_jpeg(data, "BGR", strict=True)
+        return None if library is None else library.decode_jpeg(data, "BGR", strict=True)
     except (ValueError, KeyError, MemoryError):
         return None
 
 
 def plain_size(data: bytes | memoryview) -> tuple[int, int] | None:
     """The height and width, if the header is well formed and has nothing that may turn it."""
+    if data[: len(JPEG_START)] != JPEG_START:
+        return None
     place, size = len(JPEG_START) - 1, None
     with suppress(struct.error):
         while True:

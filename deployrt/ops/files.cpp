@@ -1,24 +1,22 @@
-// Reads or writes a photo's file in one call. Python would hand over the GIL at each system call,
-// which takes longer than they do when a dozen threads wait for it. Each returns 0 for any fault,
-// and Python then does the same in its own way, which names the cause.
+// Reads or writes photos' files in one call. Python would hand over the GIL at each system call,
+// which takes longer than they do when a dozen threads wait for it. Any fault gives 0, and Python
+// then does the same in its own way, which names the cause.
 
 #include <cstddef>
+#include <cstring>
 
 #include "deployrt/ops/native.h"
 
 #ifdef _WIN32
-DEPLOYRT_API size_t deployrt_read_file(const char*, char*, size_t) { return 0; }
+static size_t read_file(const char*, char*, size_t) { return 0; }
 DEPLOYRT_API size_t deployrt_write_file(const char*, const char*, size_t) { return 0; }
-DEPLOYRT_API size_t deployrt_rename_file(const char*, const char*) { return 0; }
 #else
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdio>
-
 // Returns its size, if it is a regular file that fits.
-DEPLOYRT_API size_t deployrt_read_file(const char* path, char* buffer, size_t room) {
+static size_t read_file(const char* path, char* buffer, size_t room) {
   struct stat status;
   if (stat(path, &status) || !S_ISREG(status.st_mode) || size_t(status.st_size) >= room) return 0;
   const int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -37,8 +35,14 @@ DEPLOYRT_API size_t deployrt_write_file(const char* path, const char* content, s
   unlink(path);
   return 0;
 }
-
-DEPLOYRT_API size_t deployrt_rename_file(const char* from, const char* to) {
-  return std::rename(from, to) == 0;
-}
 #endif
+
+// Each path ends in a zero. The files lie one after the other, and `ends` says up to where.
+DEPLOYRT_API size_t deployrt_read_files(const char* paths, size_t count, char* buffer, size_t room,
+                                        size_t* ends) {
+  size_t end = 0;
+  for (size_t i = 0; i < count; ++i, paths += std::strlen(paths) + 1) {
+    ends[i] = end += read_file(paths, buffer + end, room - end);
+  }
+  return end;
+}

@@ -3,19 +3,22 @@
 import io
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from deployrt.errors import InputError
 from deployrt.jobs.sinks.json_lines import json_line
 from deployrt.jobs.text import json_text
 from deployrt.media.decoding import decode
 from deployrt.media.images import to_bgr
 from deployrt.media.items import Item, image_item
 from deployrt.media.jpeg import plain_jpeg
+from deployrt.media.read_ahead import read_ahead
 from deployrt.ops import native
-from deployrt.ops.files import replace_file, small_file, write_new_file
+from deployrt.ops.files import small_files, write_new_file
 from deployrt.results.box_rows import tidy_text
 from deployrt.results.detection import DetectionResult
 from deployrt.vision.record import Record
@@ -89,22 +92,42 @@ def test_a_frames_line_has_that_text_too(names, count):
     assert json_line(Record(item, (3, 4), result), "0") == f"{expected}\n"
 
 
-def test_writing_in_one_call_replaces_nothing_unasked_and_names_each_fault(tmp_path):
+def test_writing_in_one_call_makes_folders_and_replaces_nothing(tmp_path):
     first, second = str(tmp_path / "new/é"), str(tmp_path / "new/other")
     write_new_file(first, b"one")
     write_new_file(second, b"two")
     with pytest.raises(FileExistsError):
         write_new_file(second, b"three")
-    with pytest.raises(OSError, match="not empty"):
-        replace_file(second, str(tmp_path / "new"))
-    replace_file(second, first)
-    assert [one.read_bytes() for one in (tmp_path / "new").iterdir()] == [b"two"]
+    assert [Path(one).read_bytes() for one in (first, second)] == [b"one", b"two"]
 
 
 def test_only_a_small_regular_file_is_read_in_one_call(tmp_path):
     (small := tmp_path / "small é").write_bytes(content := RANDOM.bytes(70_000))
     (large := tmp_path / "large").write_bytes(bytes(1 << 20))
     os.mkfifo(pipe := tmp_path / "pipe")
-    assert small_file(str(small)) == content
-    for other in (large, pipe, tmp_path, tmp_path / "absent", f"{small}\0.jpg"):
-        assert small_file(str(other)) is None
+    paths = [small, large, pipe, tmp_path, tmp_path / "absent", "", small, small]
+    assert small_files(list(map(str, paths)), 200_000) == [content, *[None] * 5, content, None]
+    assert small_files([f"{small}\0.jpg"], 200_000) == [None]
+
+
+def test_photos_that_are_read_ahead_give_the_same_pixels_and_errors(tmp_path):
+    def outcome(load):
+        try:
+            return load().tobytes()
+        except InputError as error:
+            return str(error)
+
+    paths = [tmp_path / f"{number}.jpg" for number in range(40)]
+    for number, path in enumerate(paths):
+        picture = Image.fromarray(RANDOM.integers(0, 256, (24, 20 + number, 3), np.uint8))
+        picture.save(path, "PNG" if number == 1 else "JPEG", **exif(6 if number == 2 else 1, "<"))
+    paths[3].write_bytes(paths[3].read_bytes()[:-300])
+    paths[4].write_bytes(b"")
+    paths[5].unlink()
+    items = list(read_ahead(paths, 2))
+    assert [item.source for item in items] == list(map(str, paths))
+    assert items[-1].size == ((24, 59) if native.library() else None)
+    expected = [outcome(image_item(path).load) for path in paths]
+    assert sum(isinstance(one, str) for one in expected) == 3
+    for _ in range(2):
+        assert [outcome(item.load) for item in items] == expected

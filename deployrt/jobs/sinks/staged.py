@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from deployrt.jobs.sinks.files import writing
-from deployrt.ops.files import replace_file, write_new_file
+from deployrt.ops.files import write_new_file
 
 Staged = tuple[str, str]  # The hidden name, and the real one.
 
@@ -33,7 +33,7 @@ class StagedFiles:
     def write(self, record: object, prepared: Iterable[Staged]) -> None:
         for hidden, path in prepared:
             with writing(path):
-                replace_file(hidden, path)
+                os.replace(hidden, path)
             self._hidden.remove(hidden)
 
     def close(self, complete: bool) -> None:
