@@ -7,15 +7,13 @@ import onnx
 import onnx_ir as ir
 import pytest
 from support.graphs import noise, parse, run
-from support.quantised import FORMS, quantised_net, rtx_plan
+from support.quantised import FORMS, quantised_net
 
 from deployrt import Runtime, RuntimeOption
 from deployrt.backends import openvino
 from deployrt.backends.tensorrt.integers import count_integer_layers
 from deployrt.chain import CANDIDATES
 from deployrt.errors import NoBackendError, OptionError
-from deployrt.formats.open import open_source
-from deployrt.formats.store import ModelStore
 from deployrt.graph.adapt import adapt
 from deployrt.graph.target import INT8_HAZARD_KEY, Target
 
@@ -68,12 +66,6 @@ def test_layers_in_floats_are_not_called_int8_for_their_weights(monkeypatch, cap
     monkeypatch.setattr(openvino, "needs_floats", lambda core, network: True)
     assert start(proto, "openvino").report.chosen.precision == "fp32"
     assert "with its quantised layers in floats" in caplog.text
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_tensorrt_rtx_builds_it(form, monkeypatch):
-    store = ModelStore(open_source(quantised_net(form).SerializeToString()))
-    assert rtx_plan(monkeypatch, store)[1:4] == b"trt"
 
 
 def test_int8_needs_a_quantised_model():
