@@ -21,7 +21,7 @@ _TICK = Fraction(1, 90_000)  # Divides milliseconds, and the frames of 25, 30, 6
 _BT601 = 6  # The matrix that OpenCV converts with. Unless told, players assume another for HD.
 # Without B-frames each packet is shown in the order stored, so any timestamps keep their length.
 # x264 would then keep just one frame ready for its lookahead, and lose a fifth of its speed.
-_ENCODER_OPTIONS = {"preset": "veryfast", "crf": "21", "bf": "0", "x264-params": "sync-lookahead=8"}
+_ENCODER_OPTIONS = {"preset": "veryfast", "bf": "0", "x264-params": "sync-lookahead=8"}
 _FRAMES_WAITING = 4
 
 
