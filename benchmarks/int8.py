@@ -69,11 +69,21 @@ def compare(args, backend):
                 print(f"  mAP {found:.4f}", flush=True)
         if args.seconds:
             frame = cv2.imread(str(min(images.glob("*.jpg"))))
-            tasks = {m.report.chosen.precision: partial(m.predict, frame) for m in models}
-            timings = time_in_turns(tasks, args.seconds)
-            first = next(iter(timings.values())).median_ms
-            for name, timing in timings.items():
-                print(f"  {name}: {timing.median_ms:.3f} ms, {first / timing.median_ms:.2f}x")
+            named = {model.report.chosen.precision: model for model in models}
+            show(
+                "a frame", {name: partial(one.predict, frame) for name, one in named.items()}, args
+            )
+            if backend == "tensorrt":
+                stages = (one.stages(one.accept(frame), one.settings_for()) for one in models)
+                networks = (stack.enter_context(one)["network"] for one in stages)
+                show("the engine", dict(zip(named, networks, strict=True)), args)
+
+
+def show(what, tasks, args):
+    timings = time_in_turns(tasks, args.seconds)
+    first = next(iter(timings.values())).median_ms
+    for name, timing in timings.items():
+        print(f"  {name}, {what}: {timing.median_ms:.3f} ms, {first / timing.median_ms:.2f}x")
 
 
 if __name__ == "__main__":

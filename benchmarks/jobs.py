@@ -18,7 +18,7 @@ from support.tiny_models import option_for
 
 from deployrt.bench.jobs import decoding_rate, files_of, measure_jobs
 
-CASES = ("folder", "copies", "video", "videos", "video-copy", "gpu-decode", "memory")
+CASES = ("folder", "copies", "video", "videos", "video-copy", "gpu-decode")
 
 
 def fill(folder: Path, originals: list[Path], count: int) -> Path:
@@ -46,6 +46,26 @@ def film(path: Path, image: np.ndarray, frames: int) -> float:
     return frames / (time.perf_counter() - start)
 
 
+def ten_times(source: Path) -> Path:
+    """The folder with ten links to each file, or the video ten times in a row."""
+    longer = source.with_stem(f"{source.stem}-long")
+    if source.is_dir():
+        longer.mkdir()
+        for turn, file in itertools.product(range(10), source.iterdir()):
+            os.link(file, longer / f"{turn}-{file.name}")
+        return longer
+    with av.open(os.fspath(source)) as short, av.open(os.fspath(longer), "w") as container:
+        stream = container.add_stream_from_template(video := short.streams.video[0])
+        for turn in range(10):
+            short.seek(0)
+            for packet in filter(lambda one: one.size, short.demux(video)):
+                packet.pts += turn * video.duration
+                packet.dts += turn * video.duration
+                packet.stream = stream
+                container.mux(packet)
+    return longer
+
+
 def predict(*arguments) -> tuple[float, float]:
     """Pictures a second from the first line to the last, and the peak of memory in MB."""
     command = [sys.executable, "-m", "deployrt", "predict", *map(str, arguments), "--json", "-"]
@@ -71,7 +91,6 @@ def main(args, scratch: Path) -> None:
     photos = sorted(args.data.glob("coco_val50/val2017/*.jpg"))
     encoder = film(video := scratch / "one.mp4", image, args.frames)
     folder = fill(scratch / "photos", photos, args.images)
-    tenth = fill(scratch / "tenth", photos, args.images // 10)
     third = fill(scratch / "third", photos, args.images // 3)
     videos = fill(scratch / "videos", [video], args.videos)
     jpeg, decoder, decoders = (decoding_rate(files_of(str(one))) for one in (third, video, videos))
@@ -89,14 +108,13 @@ def main(args, scratch: Path) -> None:
             (" video", decoder, video, *lines, "--gpu-decode"),
             (" videos", decoders, videos, *lines, "--gpu-decode"),
         ],
-        "memory": [  # Beside "folder" and "video", which are ten times as long.
-            (" folder", jpeg, tenth, *lines),
-            (" video", decoder, video, *lines, "--end", args.frames / 250),
-        ],
     }
+    if args.ten_times:
+        longer = {one: ten_times(one) for one in (folder, third, video)}
+        longer[videos] = fill(scratch / "videos-long", [longer[video]], args.videos)
     for case in args.cases or CASES:
-        for kind, codec, *arguments in jobs[case]:
-            rate, peak = predict(*arguments)
+        for kind, codec, source, *flags in jobs[case]:
+            rate, peak = predict(longer[source] if args.ten_times else source, *flags)
             shares = {"of_engine": rate / engine, "of_codec": rate / codec}
             report(case + kind, per_second=rate, **shares, peak_mb=peak)
 
@@ -110,5 +128,6 @@ if __name__ == "__main__":
     parser.add_argument("--images", type=int, default=20_000)
     parser.add_argument("--frames", type=int, default=1500)
     parser.add_argument("--videos", type=int, default=8)
+    parser.add_argument("--ten-times", action="store_true", help="as long, to see memory grow")
     with tempfile.TemporaryDirectory() as scratch:
         main(parser.parse_intermixed_args(), Path(scratch))
