@@ -90,7 +90,7 @@ def _rows(done: Quantization) -> list[tuple[str, str]]:
     if done.uncertainty is not None:
         error = f"+- {done.uncertainty:.3f}"
     speed = f"{done.int8_ms:.1f} ms against {done.fp32_ms:.1f} in FP32, on {done.backend}"
-    advice = "INT8 doesn't pay here: keep FP32. It may on a CPU with VNNI or AMX, or on a GPU"
+    advice = "INT8 doesn't pay here: keep FP32. It may on a CPU with VNNI or AMX"
     return [
         ("wrote", f"{done.model_file} and {done.sidecar_file}"),
         ("images", f"{done.calibration_images} calibrated, {done.held_out_images} others checked"),

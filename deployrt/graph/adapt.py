@@ -10,6 +10,7 @@ from onnx_ir.passes import common
 
 from deployrt.errors import ModelError
 from deployrt.graph.anchor_heads import shorten_anchor_heads
+from deployrt.graph.clips import spell_out_clips
 from deployrt.graph.constant_channels import separate_constant_channels
 from deployrt.graph.editing import find_schema, fresh_name, input_at, is_op, opset_of, schema_of
 from deployrt.graph.exact_division import make_division_exact
@@ -61,6 +62,7 @@ def adapt(model: ir.Model, target: Target) -> ir.Model:
         changed |= _avoid_openvino_faults(model)
     if target.symmetric_int8:
         make_symmetric(model)
+        spell_out_clips(model)
     if target.unsigned_int8:
         make_activations_unsigned(model)
         make_convs_integer(model)

@@ -6,6 +6,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from deployrt.graph.editing import Builder, constant, is_op, replace_node, sizes
+from deployrt.graph.target import GAINS_KEY
 
 
 def part_gains_from_quantisers(model: ir.Model) -> None:
@@ -17,3 +18,4 @@ def part_gains_from_quantisers(model: ir.Model) -> None:
             filters, build = gains.reshape(-1, 1, 1, 1), Builder(model, node)
             scaled = build("Conv", node.inputs[0], filters, group=gains.size, kernel_shape=[1, 1])
             replace_node(model, node, scaled)
+            model.metadata_props[GAINS_KEY] = "yes"

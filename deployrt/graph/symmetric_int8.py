@@ -34,6 +34,9 @@ def _rewrite_constant(model: ir.Model, node: ir.Node, levels: np.ndarray, steps:
         spread = np.abs(levels - zero).max(within).reshape(steps.scale.shape)
         wider = np.where(spread > _LEVELS + 1, spread / _LEVELS, 1)
         value = _pair(build, value, steps.scale * wider, steps.axis)
+        for layer, _ in uses:  # TensorRT 8 reads a kernel's size only from constant weights.
+            if is_op(layer, "Conv", "ConvTranspose"):
+                layer.attributes["kernel_shape"] = ir.AttrInt64s("kernel_shape", real.shape[2:])
     replace_node(model, node, value)
 
 

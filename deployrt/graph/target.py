@@ -11,6 +11,7 @@ PRECISION_KEY = "deployrt.precision"  # In the metadata_props of an export.
 # "signed" if int8 activations remain beside a Concat. For TensorRT: "coarser" if ranges had to
 # be widened to lie around 0.
 INT8_HAZARD_KEY = "deployrt.int8_hazard"
+GAINS_KEY = "deployrt.gains_apart"  # In those of a graph that ``gains_apart`` has changed.
 FURTHER_PART = "/further part"  # In the name of a node that is no layer of its own.
 
 

@@ -11,7 +11,7 @@ from support.quantised import FORMS, quantised_net
 
 from deployrt import Runtime, RuntimeOption
 from deployrt.backends import openvino
-from deployrt.backends.tensorrt.integers import count_integer_layers
+from deployrt.backends.tensorrt.integers import count_integer_layers, warn_of_costs
 from deployrt.chain import CANDIDATES
 from deployrt.errors import NoBackendError, OptionError
 from deployrt.graph.adapt import adapt
@@ -83,12 +83,33 @@ def test_for_tensorrt_it_means_the_same_in_int8_around_zero(form):
             assert zero.dtype == np.int8 and not zero.any() and len(node.outputs[0].uses()) == 1
         if node.op_type == "DequantizeLinear":
             assert node.inputs[0].producer().op_type == "QuantizeLinear"
+        if node.op_type == "Conv" and node.inputs[1].producer():
+            assert list(node.attributes["kernel_shape"].value) == [3, 3]
+        assert node.op_type != "Clip"
     assert (INT8_HAZARD_KEY in model.metadata_props) == (form == "asymmetric")
     adapted = onnx.load_from_string(ir.to_proto(model).SerializeToString())
     assert_close(run(adapted, FEEDS)[0], proto, 0.04 if form == "asymmetric" else 1e-5)
 
 
-def test_for_tensorrt_8_no_factors_stand_before_a_quantiser():
+@pytest.mark.parametrize(
+    ("layers", "first"),
+    [
+        ("m = Clip(x, low, high)", ["Max", "Min"]),
+        ("c = Clip(x, , high) m = MaxPool<kernel_shape=[1,1]>(c)", ["Min", "MaxPool"]),
+        ("c = Conv(x, w) m = Clip(c, low, high)", ["Conv", "Clip"]),
+    ],
+)
+def test_for_tensorrt_only_a_convolutions_own_clip_stays(layers, first):
+    text = f"""(float[1,16,8,8] x) => (float[1,16,8,8] y) {{{layers}
+        q = QuantizeLinear(m, step, zero) y = DequantizeLinear(q, step, zero)}}"""
+    weights = {"low": np.float32(-0.5), "high": np.float32(1), "w": noise(16, 16, 1, 1)}
+    weights |= {"step": np.float32(0.04), "zero": np.int8(0)}
+    adapted = ir.to_proto(adapt(ir.from_proto(parse(text, **weights)), Target(symmetric_int8=True)))
+    assert [node.op_type for node in adapted.graph.node][:2] == first
+    assert_close(run(adapted, FEEDS)[0], parse(text, **weights), 1e-6)
+
+
+def test_for_tensorrt_8_no_factors_stand_before_a_quantiser(caplog):
     text = """(float[1,16,8,8] x) => (float[1,16,8,8] y) {m = Mul(x, gains)
         q = QuantizeLinear(m, step, zero) y = DequantizeLinear(q, step, zero)}"""
     weights = {"gains": noise(1, 16, 1, 1), "step": np.float32(0.04), "zero": np.int8(0)}
@@ -96,6 +117,9 @@ def test_for_tensorrt_8_no_factors_stand_before_a_quantiser():
     adapted = ir.to_proto(adapt(ir.from_proto(parse(text, **weights)), target))
     assert [node.op_type for node in adapted.graph.node][:2] == ["Conv", "QuantizeLinear"]
     assert_close(run(adapted, FEEDS)[0], parse(text, **weights), 1e-6)
+    warn_of_costs(parse(text, **weights).SerializeToString(), "first.onnx")
+    warn_of_costs(adapted.SerializeToString(), "second.onnx")
+    assert "second.onnx to be slower" in caplog.text and "first.onnx" not in caplog.text
 
 
 def test_an_engines_layers_are_counted_by_what_they_read():

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from deployrt.backends.tensorrt import rtx
+from deployrt.backends.tensorrt.integers import warn_of_costs
 from deployrt.backends.tensorrt.progress import Progress
 from deployrt.backends.tensorrt.recipe import Recipe
 from deployrt.backends.tensorrt.timing import load_timings, save_timings
@@ -53,11 +54,7 @@ def _build(recipe: Recipe, graph: bytes, progress: Progress) -> bytes:
         config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # To count INT8 layers.
         if library.has_fp16_flag:
             config.set_flag(trt.BuilderFlag.INT8)
-        if b"coarser" in graph:
-            warn_once(
-                f"{recipe.store.source.name} has ranges that do not lie around 0, as TensorRT's "
-                "must. They are widened, which costs up to one bit: check it with deployrt eval."
-            )
+        warn_of_costs(graph, recipe.store.source.name)
     if recipe.precision.endswith("fp16") and library.has_fp16_flag:
         config.set_flag(trt.BuilderFlag.FP16)
         config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)

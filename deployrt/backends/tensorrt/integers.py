@@ -1,4 +1,4 @@
-"""Which of an engine's layers really run in INT8."""
+"""What INT8 costs an engine, and which of its layers really run so."""
 
 from __future__ import annotations
 
@@ -6,7 +6,23 @@ import json
 import re
 from typing import Any
 
+from deployrt.graph.target import GAINS_KEY
+from deployrt.log import warn_once
+
 _LEARNED = re.compile("conv|correlation|gemm|matrixmultiply|fullyconnected", re.IGNORECASE)
+
+
+def warn_of_costs(graph: bytes, name: str) -> None:
+    if b"coarser" in graph:
+        warn_once(
+            f"{name} has ranges that do not lie around 0, as TensorRT's must. They are widened, "
+            "which costs up to one bit: check it with deployrt eval."
+        )
+    if GAINS_KEY.encode() in graph:
+        warn_once(
+            f"On TensorRT 8, expect {name} to be slower than its original with --fp16: the factors "
+            "for its channels become layers of their own. Compare the two with deployrt bench."
+        )
 
 
 def inspect_layers(trt: Any, engine: Any) -> str:

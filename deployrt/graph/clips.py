@@ -1,0 +1,22 @@
+"""TensorRT 8.5 moves a quantiser in front of a Clip, and then holds the levels to the bounds that
+were meant for real values. A Max and a Min mean the same, and are no activation to it."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from deployrt.graph.editing import Builder, input_at, is_op, producer_of, replace_node
+
+
+def spell_out_clips(model: ir.Model) -> None:
+    """A convolution's own activation, such as ReLU6, stays: it becomes part of that layer."""
+    for node in [one for one in model.graph if is_op(one, "Clip")]:
+        value, build = node.inputs[0], Builder(model, node)
+        assert value is not None
+        if is_op(producer_of(value), "Conv") and len(value.uses()) == 1:
+            continue
+        for operator, bound in (("Max", input_at(node, 1)), ("Min", input_at(node, 2))):
+            if bound is not None:
+                value = build(operator, value, bound)
+        if value is not node.inputs[0]:
+            replace_node(model, node, value)
