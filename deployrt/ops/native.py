@@ -13,7 +13,7 @@ from deployrt.log import logger, warn_once
 
 _SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 _FILE_NAME = f"libdeployrt_kernels{_SUFFIX}"
-_INTERFACE_VERSION = 4  # kInterfaceVersion in native.cpp.
+_INTERFACE_VERSION = 5  # kInterfaceVersion in native.cpp.
 _CURE = "Reinstall deployrt with a C++ compiler at hand for the faster kernels."
 _ARGUMENTS = {"p": ctypes.c_void_p, "i": ctypes.c_int, "n": ctypes.c_size_t}
 
