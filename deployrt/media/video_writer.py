@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from fractions import Fraction
@@ -19,9 +20,6 @@ MAX_VIDEO_SIDE = 16_384  # The encoder's limit.
 
 _TICK = Fraction(1, 90_000)  # Divides milliseconds, and the frames of 25, 30, 60 and 29.97 Hz.
 _BT601 = 6  # The matrix that OpenCV converts with. Unless told, players assume another for HD.
-# Without B-frames each packet is shown in the order stored, so any timestamps keep their length.
-# x264 would then keep just one frame ready for its lookahead, and lose a fifth of its speed.
-_ENCODER_OPTIONS = {"preset": "veryfast", "bf": "0", "x264-params": "sync-lookahead=8"}
 _FRAMES_WAITING = 4
 
 
@@ -41,6 +39,17 @@ def converted(pixels: np.ndarray) -> Converted:
     frames = require("av", None).VideoFrame
     wrap = frames.from_ndarray if even.shape[1] % 64 else frames.from_numpy_buffer
     return Converted(pixels, wrap(planes, "yuv420p"))
+
+
+def _encoder_options(width: int) -> dict[str, str]:
+    # Without B-frames each packet is shown in the order stored, so any timestamps keep their
+    # length. x264 would then keep one frame ready for its lookahead, and lose a fifth of its speed.
+    settings = "sync-lookahead=8"
+    # Its AVX-512 lookahead takes 8 blocks of 16 pixels at a time. Where a row has fewer left, the
+    # result depends on what the memory held before, and so differs from run to run.
+    if math.ceil(width / 16) % 8:
+        settings += ":cpu-independent=1"
+    return {"preset": "veryfast", "bf": "0", "x264-params": settings}
 
 
 class VideoWriter:
@@ -89,7 +98,7 @@ class VideoWriter:
         shrink = min(MAX_VIDEO_SIDE / max(height, width), 1)
         height, width = self._size = max(int(height * shrink), 1), max(int(width * shrink), 1)
         rate = Fraction(1 / min(max(duration, 0.001), 10)).limit_denominator(1001)
-        self._stream = self._container.add_stream("libx264", rate, dict(_ENCODER_OPTIONS))
+        self._stream = self._container.add_stream("libx264", rate, _encoder_options(width))
         codec = self._stream.codec_context
         codec.height, codec.width = height + height % 2, width + width % 2  # As yuv420p needs.
         codec.pix_fmt, codec.colorspace = "yuv420p", _BT601

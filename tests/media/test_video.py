@@ -1,4 +1,6 @@
+import ctypes
 import struct
+import sys
 
 import av
 import cv2
@@ -196,3 +198,21 @@ def test_files_with_no_video(tmp_path):
     for name, cause in (("text.mp4", "not a video"), ("sound.mkv", "no video"), ("", "regular")):
         with pytest.raises(InputError, match=f"{name}.*{cause}"):
             VideoReader(tmp_path / name)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs glibc's mallopt")
+@pytest.mark.parametrize("width", [144, 256, 320])
+def test_a_copy_does_not_depend_on_what_memory_held_before(tmp_path, width):
+    scene, path, copies = cv2.resize(SCENE, (width, 200)), tmp_path / "copy.mp4", set()
+    mallopt, perturb = ctypes.CDLL(None).mallopt, -6
+    try:
+        for filling in (0x01, 0x55, 0xAA, 0xFF):
+            mallopt(perturb, filling)
+            writer = VideoWriter(path)
+            for number in range(30):
+                writer.write(np.roll(scene, (3 * number, 7 * number), (0, 1)), number / 25, 0.04)
+            writer.close()
+            copies.add(path.read_bytes())
+    finally:
+        mallopt(perturb, 0)
+    assert len(copies) == 1
