@@ -70,8 +70,20 @@ def detections(spec, outputs, settings):
 
 def assert_same_candidates(spec, outputs, expected):
     actual, wanted = (view_candidates(spec.decoder.layout, each, 0) for each in (outputs, expected))
-    np.testing.assert_allclose(actual.scores, wanted.scores, atol=1e-4, rtol=0)
-    np.testing.assert_allclose(actual.boxes, wanted.boxes, atol=0.01 * pixel(spec), rtol=0)
+    same = ~cut_on_one_side(actual, wanted)
+    np.testing.assert_allclose(actual.scores[:, same], wanted.scores[:, same], atol=1e-4, rtol=0)
+    np.testing.assert_allclose(
+        actual.boxes[same], wanted.boxes[same], atol=0.01 * pixel(spec), rtol=0
+    )
+
+
+def cut_on_one_side(*sides):
+    """PP-YOLO zeroes an anchor whose confidence is below 0.01. Three of this photo's 22,743 lie
+    within 1e-6 of that, so the CPU's rounding decides them."""
+    first, second = (~side.boxes.any(axis=1) & ~side.scores.any(axis=0) for side in sides)
+    cut = first ^ second
+    assert cut.sum() <= 3 and all((side.scores[:, cut] <= 0.01).all() for side in sides)
+    return cut
 
 
 def pixel(spec):
