@@ -98,7 +98,19 @@ class Guard:
             rest = [at for at in range(len(results)) if at % groups != group]
             with suppress(InputError):  # All the truth was in that group.
                 losses.append(self.score(self._expected, rest) - self.score(results, rest))
-        return float(np.std(losses) * (len(losses) - 1) ** 0.5) if len(losses) > 1 else None
+        if len(losses) < 2:
+            return None
+        error = float(np.std(losses) * (len(losses) - 1) ** 0.5)
+        if self._task.right_or_wrong:  # A few images that all agree have no spread to measure.
+            share = abs(self.original_score - self.score(results))
+            return max(error, _error_of_share(share, len(results)))
+        return error
+
+
+def _error_of_share(share: float, count: int) -> float:
+    """Agresti and Coull's standard error, which adds two cases of each kind."""
+    adjusted = (share * count + 2) / (count + 4)
+    return float((adjusted * (1 - adjusted) / (count + 4)) ** 0.5)
 
 
 def _find_images(folder: str | os.PathLike[str]) -> list[Path]:

@@ -26,6 +26,7 @@ class Task(NamedTuple):
     agreement: Callable[[Sequence[Any], Sequence[Any]], float]  # FP32's results, and others.
     distance: Callable[[Any, Any], float]  # For one image, and smooth enough to rank layers by.
     risk: Callable[[Any], Any]  # How much of FP32's result for an image could go wrong.
+    right_or_wrong: bool = False  # An image scores 1 or 0, and nothing between.
 
 
 def _map_against(expected: Sequence[DetectionResult], found: Sequence[DetectionResult]) -> float:
@@ -107,6 +108,7 @@ TASKS = {
         _same_class,
         _class_distance,
         lambda result: -max(result.scores, default=0),
+        right_or_wrong=True,
     ),
     "label_map": Task(
         "mIoU",

@@ -221,6 +221,8 @@ def test_a_classifier(images, tmp_path, capsys):
     (tmp_path / "truth.txt").write_text("".join(f"{n} {label}\n" for n, label in truth.items()))
     again = quantize_model(model, images, output, annotations=tmp_path / "truth.txt")
     assert (again.metric, again.fp32_score, again.int8_score) == ("top-1", 0.75, 0.75)
+    # No class changed, but four images can't show that none would: 2 in 8, by Agresti and Coull.
+    assert again.uncertainty == pytest.approx((0.25 * 0.75 / 8) ** 0.5)
 
 
 def test_a_label_map(images, tmp_path, capsys):
