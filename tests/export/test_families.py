@@ -70,7 +70,7 @@ def detections(spec, outputs, settings):
 
 def assert_same_candidates(spec, outputs, expected):
     actual, wanted = (view_candidates(spec.decoder.layout, each, 0) for each in (outputs, expected))
-    same = ~cut_on_one_side(actual, wanted)
+    same = ~cut_on_one_side(actual, wanted) if spec.family == "PPYOLO" else slice(None)
     np.testing.assert_allclose(actual.scores[:, same], wanted.scores[:, same], atol=1e-4, rtol=0)
     np.testing.assert_allclose(
         actual.boxes[same], wanted.boxes[same], atol=0.01 * pixel(spec), rtol=0
