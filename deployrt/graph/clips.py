@@ -5,16 +5,14 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from deployrt.graph.editing import Builder, input_at, is_op, producer_of, replace_node
+from deployrt.graph.editing import Builder, input_at, is_op, replace_node
 
 
 def spell_out_clips(model: ir.Model) -> None:
-    """A convolution's own activation, such as ReLU6, stays: it becomes part of that layer."""
+    """ReLU6 too: the fault spares it only where TensorRT has made it part of a convolution."""
     for node in [one for one in model.graph if is_op(one, "Clip")]:
         value, build = node.inputs[0], Builder(model, node)
         assert value is not None
-        if is_op(producer_of(value), "Conv") and len(value.uses()) == 1:
-            continue
         for operator, bound in (("Max", input_at(node, 1)), ("Min", input_at(node, 2))):
             if bound is not None:
                 value = build(operator, value, bound)

@@ -38,8 +38,8 @@ def _fold_followers(model: ir.Model, conv: ir.Node) -> bool:
     while len(result.uses()) == 1 and not result.is_graph_output():
         follower = result.consumers()[0]
         with np.errstate(all="ignore"):
-            step = _as_affine(follower, result, shape) if follower.graph is conv.graph else None
-        if step is None or not np.isfinite(step).all():
+            step = as_affine(follower, result, shape[0], len(shape))
+        if follower.graph is not conv.graph or step is None or not np.isfinite(step).all():
             break
         scale, bias, changed = scale * step[0], bias * step[0] + step[1], True
         replace_node(model, follower, result)
@@ -55,8 +55,7 @@ def _fold_followers(model: ir.Model, conv: ir.Node) -> bool:
     return True
 
 
-def _as_affine(node: ir.Node, source: ir.Value, weight_shape: tuple[int, ...]) -> Affine | None:
-    channels, rank = weight_shape[0], len(weight_shape)
+def as_affine(node: ir.Node, source: ir.Value, channels: int, rank: int) -> Affine | None:
     if is_op(node, "BatchNormalization"):
         return _batch_norm(node, channels)
     if not is_op(node, "Add", "Sub", "Mul", "Div") or len(node.inputs) != 2 or node.attributes:

@@ -37,6 +37,26 @@ def dequantiser_of(value: ir.Value | None) -> ir.Node | None:
     return node if is_op(node, "DequantizeLinear") else None
 
 
+def leads_to_layer(reader: ir.Node) -> bool:
+    return _leads_to(reader, LAYERS, _MOVES)
+
+
+def leads_to_quantiser(reader: ir.Node) -> bool:
+    """Also by way of the nodes that TensorRT moves a quantiser in front of."""
+    return _leads_to(reader, ("QuantizeLinear",), (*_MOVES, "Max", "Min", "Slice"))
+
+
+def _leads_to(reader: ir.Node, ends: tuple[str, ...], ways: tuple[str, ...]) -> bool:
+    waiting, seen = [reader], {reader}
+    while waiting:
+        if is_op(node := waiting.pop(), *ends):
+            return True
+        if is_op(node, *ways):
+            waiting += set(node.successors()) - seen
+            seen.update(node.successors())
+    return False
+
+
 class Steps(NamedTuple):
     """What a QuantizeLinear or DequantizeLinear node's levels stand for."""
 

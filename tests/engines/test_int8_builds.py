@@ -4,8 +4,8 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from support.graphs import noise, run
-from support.quantised import FORMS, quantised_net
+from support.graphs import adapted, noise, run
+from support.quantised import FORMS, normalised_net, quantised_mobile_net, quantised_net
 from support.tiny_models import option_for
 
 from deployrt import Runtime
@@ -14,22 +14,23 @@ from deployrt.backends.tensorrt import build_plan, load_tensorrt, make_recipe, r
 from deployrt.formats.onnx.source import OnnxSource
 from deployrt.formats.store import ModelStore
 
+FEEDS = {"x": noise(1, 16, 8, 8)}
 
-@pytest.mark.parametrize("form", FORMS)
-def test_rtx_builds_each_form(form, monkeypatch):
+
+@pytest.mark.parametrize("form", [*FORMS, "ours", "onnxruntime's"])
+def test_rtx_builds_each_form(form, monkeypatch, tmp_path):
     pytest.importorskip("tensorrt_rtx")
     if not (library := load_tensorrt()).is_rtx:
         pytest.skip("the installed TensorRT hides TensorRT-RTX")
     monkeypatch.setattr(rtx, "CAPABILITY", "SM86")
-    store = ModelStore(OnnxSource(quantised_net(form).SerializeToString()))
+    proto = quantised_net(form) if form in FORMS else quantised_mobile_net(form, tmp_path)
+    store = ModelStore(OnnxSource(proto.SerializeToString()))
     recipe = make_recipe(LoadRequest(store, option_for("tensorrt")), library, "any")
     assert recipe.precision == "int8"
     assert build_plan(recipe, nullcontext(), "of a test")[1:4] == b"trt"
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize(("form", "half"), [("symmetric", True), ("asymmetric", False)])
-def test_an_engine_runs_them_in_int8(form, half):
+def engine_of(proto, half):
     from deployrt.chain import CANDIDATES
     from deployrt.errors import BackendError
 
@@ -37,10 +38,33 @@ def test_an_engine_runs_them_in_int8(form, half):
         CANDIDATES["tensorrt"].probe()
     except BackendError as error:
         pytest.skip(str(error))
-    proto, feeds = quantised_net(form), {"x": noise(1, 16, 8, 8)}
     option = option_for("tensorrt", enable_fp16=half)
     option.model_file = proto.SerializeToString()
-    runtime, (expected,) = Runtime(option), run(proto, feeds)
-    np.testing.assert_allclose(runtime.infer(feeds)[0], expected, atol=0.04 * abs(expected).max())
+    return Runtime(option)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("form", "half"), [("symmetric", True), ("asymmetric", False)])
+def test_an_engine_runs_them_in_int8(form, half):
+    proto = quantised_net(form)
+    runtime, (expected,) = engine_of(proto, half), run(proto, FEEDS)
+    np.testing.assert_allclose(runtime.infer(FEEDS)[0], expected, atol=0.04 * abs(expected).max())
     assert runtime.report.chosen.precision == "int8"
     assert "2 of 3 layers in INT8" in runtime.report.chosen.detail
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("style", ["ours", "onnxruntime's"])
+def test_an_engine_runs_relu6_and_hardswish(style, tmp_path):
+    proto = quantised_mobile_net(style, tmp_path)
+    runtime = engine_of(proto, half=False)
+    (expected,) = run(adapted(proto, symmetric_int8=True), FEEDS)
+    np.testing.assert_allclose(runtime.infer(FEEDS)[0], expected, atol=0.04 * abs(expected).max())
+    assert runtime.report.chosen.precision == "int8"
+
+
+@pytest.mark.gpu
+def test_an_engine_runs_batch_normalisation():
+    runtime, (expected,) = engine_of(normalised_net(), half=False), run(normalised_net(), FEEDS)
+    np.testing.assert_allclose(runtime.infer(FEEDS)[0], expected, atol=0.04 * abs(expected).max())
+    assert "3 of 3 layers in INT8" in runtime.report.chosen.detail

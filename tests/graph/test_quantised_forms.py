@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 import pytest
 from support.graphs import noise, parse, run
-from support.quantised import FORMS, quantised_net
+from support.quantised import FORMS, mobile_net, quantised_mobile_net, quantised_net
 
 from deployrt import Runtime, RuntimeOption
 from deployrt.backends import openvino
@@ -15,6 +15,7 @@ from deployrt.backends.tensorrt.integers import count_integer_layers, warn_of_co
 from deployrt.chain import CANDIDATES
 from deployrt.errors import NoBackendError, OptionError
 from deployrt.graph.adapt import adapt
+from deployrt.graph.quantised import QUANTISERS, count_layers
 from deployrt.graph.target import INT8_HAZARD_KEY, Target
 
 FEEDS = {"x": noise(1, 16, 8, 8)}
@@ -91,15 +92,38 @@ def test_for_tensorrt_it_means_the_same_in_int8_around_zero(form):
     assert_close(run(adapted, FEEDS)[0], proto, 0.04 if form == "asymmetric" else 1e-5)
 
 
+def test_for_tensorrt_only_layers_read_a_widened_range(tmp_path):
+    proto = quantised_mobile_net("onnxruntime's", tmp_path)
+    (exact,), (before,) = run(mobile_net(), FEEDS), run(proto, FEEDS)
+    model = adapt(ir.from_proto(proto), Target(symmetric_int8=True))
+    levels = [node.outputs[0] for node in model.graph if node.op_type == "DequantizeLinear"]
+    assert {reader.op_type for value in levels for reader in value.consumers()} == {"Conv"}
+    assert count_layers(model) == (6, 6)
+    (after,) = run(model, FEEDS)
+    assert np.std(after - exact) < 2 * np.std(before - exact)  # One bit.
+
+
+def test_for_tensorrt_a_widened_range_reaches_its_layer_through_a_pool():
+    text = """(float[1,16,8,8] x) => (float[1,16,8,8] y) {
+        q = QuantizeLinear(x, step, zero) d = DequantizeLinear(q, step, zero)
+        p = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(d) w = DequantizeLinear(levels, step)
+        y = Conv(p, w)}"""
+    levels = (noise(16, 16, 1, 1) * 20).astype(np.int8)
+    weights = {"step": np.float32(0.02), "zero": np.uint8(100), "levels": levels}
+    model = adapt(ir.from_proto(parse(text, **weights)), Target(symmetric_int8=True))
+    assert count_layers(model) == (1, 1)
+    assert_close(run(model, FEEDS)[0], parse(text, **weights))
+
+
 @pytest.mark.parametrize(
     ("layers", "first"),
     [
         ("m = Clip(x, low, high)", ["Max", "Min"]),
         ("c = Clip(x, , high) m = MaxPool<kernel_shape=[1,1]>(c)", ["Min", "MaxPool"]),
-        ("c = Conv(x, w) m = Clip(c, low, high)", ["Conv", "Clip"]),
+        ("c = Conv(x, w) m = Clip(c, low, high)", ["Conv", "Max"]),
     ],
 )
-def test_for_tensorrt_only_a_convolutions_own_clip_stays(layers, first):
+def test_for_tensorrt_no_clip_stays(layers, first):
     text = f"""(float[1,16,8,8] x) => (float[1,16,8,8] y) {{{layers}
         q = QuantizeLinear(m, step, zero) y = DequantizeLinear(q, step, zero)}}"""
     weights = {"low": np.float32(-0.5), "high": np.float32(1), "w": noise(16, 16, 1, 1)}
@@ -109,17 +133,31 @@ def test_for_tensorrt_only_a_convolutions_own_clip_stays(layers, first):
     assert_close(run(adapted, FEEDS)[0], parse(text, **weights), 1e-6)
 
 
-def test_for_tensorrt_8_no_factors_stand_before_a_quantiser(caplog):
-    text = """(float[1,16,8,8] x) => (float[1,16,8,8] y) {m = Mul(x, gains)
-        q = QuantizeLinear(m, step, zero) y = DequantizeLinear(q, step, zero)}"""
+@pytest.mark.parametrize(
+    ("layers", "expected"),
+    [
+        ("m = Mul(x, gains)", "Div"),
+        ("a = Mul(gains, x) m = Clip(a, , step)", "Div Min"),
+        ("m = Add(x, gains)", "Add Div"),
+        ("a = BatchNormalization<epsilon=0.5>(x, v, v, v, v) m = Relu(a)", "Bat Div Rel"),
+        ("c = Conv(x, w) a = Add(c, gains) m = BatchNormalization(a, v, v, v, v)", "Con Add Bat"),
+        ("a = Mul(x, gains) m = Sigmoid(a)", "Mul Sig"),
+        ("m = Mul(x, step)", "Mul"),
+    ],
+)
+def test_for_tensorrt_8_no_factors_stand_before_a_quantiser(layers, expected, caplog):
+    text = f"""(float[1,16,8,8] x) => (float[1,16,8,8] y) {{w = DequantizeLinear(levels, step)
+        {layers} q = QuantizeLinear(m, step, zero) y = DequantizeLinear(q, step, zero)}}"""
     weights = {"gains": noise(1, 16, 1, 1), "step": np.float32(0.04), "zero": np.int8(0)}
+    weights |= {"v": np.abs(noise(16)), "levels": (noise(16, 16, 1, 1) * 5).astype(np.int8)}
+    weights["gains"][0, 3] = 0
     target = Target(symmetric_int8=True, gains_apart=True)
     adapted = ir.to_proto(adapt(ir.from_proto(parse(text, **weights)), target))
-    assert [node.op_type for node in adapted.graph.node][:2] == ["Conv", "QuantizeLinear"]
+    kinds = [node.op_type[:3] for node in adapted.graph.node if node.op_type not in QUANTISERS]
+    assert kinds == expected.split()
     assert_close(run(adapted, FEEDS)[0], parse(text, **weights), 1e-6)
-    warn_of_costs(parse(text, **weights).SerializeToString(), "first.onnx")
-    warn_of_costs(adapted.SerializeToString(), "second.onnx")
-    assert "second.onnx to be slower" in caplog.text and "first.onnx" not in caplog.text
+    warn_of_costs(adapted.SerializeToString(), expected)
+    assert (f"{expected} to be slower" in caplog.text) == ("Div" in expected)
 
 
 def test_an_engines_layers_are_counted_by_what_they_read():

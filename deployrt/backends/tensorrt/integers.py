@@ -16,12 +16,13 @@ def warn_of_costs(graph: bytes, name: str) -> None:
     if b"coarser" in graph:
         warn_once(
             f"{name} has ranges that do not lie around 0, as TensorRT's must. They are widened, "
-            "which costs up to one bit: check it with deployrt eval."
+            "which costs up to one bit and can make the build very slow. Check it with deployrt "
+            "eval, or give its original to deployrt quantize."
         )
     if GAINS_KEY.encode() in graph:
         warn_once(
             f"On TensorRT 8, expect {name} to be slower than its original with --fp16: the factors "
-            "for its channels become layers of their own. Compare the two with deployrt bench."
+            "for its channels take steps of their own. Compare the two with deployrt bench."
         )
 
 
