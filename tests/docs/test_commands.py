@@ -101,6 +101,7 @@ def test_the_readme(clone, shared, model_host):
 
 
 def test_the_walkthrough(clone, shared):
+    pytest.importorskip("tritonclient.http")
     # In place of the download, which would land in the cache that other tests share.
     Path("yolov8n").symlink_to(shared / "models" / "yolov8n_trained")
     assert len(follow("docs/walkthrough.md")) >= 4
