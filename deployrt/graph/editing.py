@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -92,6 +92,19 @@ def sizes(value: ir.Value | None) -> tuple[int, ...] | None:
     if value is None or value.shape is None:
         return None
     return tuple(size if isinstance(size, int) and size >= 0 else -1 for size in value.shape)
+
+
+def reach(
+    start: Iterable[ir.Node], neighbours: Callable[[ir.Node], Iterable[ir.Node]]
+) -> set[ir.Node]:
+    """These nodes, their neighbours, and so on."""
+    found = set(start)
+    pending = list(found)
+    while pending:
+        new = set(neighbours(pending.pop())) - found
+        found |= new
+        pending.extend(new)
+    return found
 
 
 def lazy_tensor(

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-
 import numpy as np
 import onnx_ir as ir
 
-from deployrt.graph.editing import constant_tensor, input_at, is_op, producer_of, sizes
+from deployrt.graph.editing import constant_tensor, input_at, is_op, producer_of, reach, sizes
 
 FLOAT32_NODES_KEY = "deployrt.float32_nodes"  # In metadata_props, as a JSON list.
 
@@ -27,7 +25,7 @@ def float32_nodes(model: ir.Model) -> set[str]:
     layers = {node for node in nodes if is_learned(node)}
     images = [value for value in model.graph.inputs if len(sizes(value) or range(4)) > 2]
     first_readers = [node for image in images for node in image.consumers()]
-    body = _reach(layers, _producers) & _reach([*layers, *first_readers], _consumers)
+    body = reach(layers, _producers) & reach([*layers, *first_readers], _consumers)
     kept = (set(nodes) - body) | _coordinates(nodes, layers)
     for node in body:
         kept.update(_sum_of_squares(node))
@@ -43,7 +41,7 @@ def float32_nodes(model: ir.Model) -> set[str]:
 def tail_nodes(model: ir.Model) -> set[ir.Node]:
     """The nodes that no learned layer depends on."""
     layers = (node for node in model.graph if is_learned(node))
-    return set(model.graph) - _reach(layers, ir.Node.predecessors)
+    return set(model.graph) - reach(layers, ir.Node.predecessors)
 
 
 def precision_of(model: ir.Model) -> str:
@@ -83,18 +81,6 @@ def _consumers(node: ir.Node) -> list[ir.Node]:
     return [reader for value in node.outputs if _is_real(value) for reader in value.consumers()]
 
 
-def _reach(
-    start: Iterable[ir.Node], neighbours: Callable[[ir.Node], Iterable[ir.Node]]
-) -> set[ir.Node]:
-    found = set(start)
-    pending = list(found)
-    while pending:
-        new = set(neighbours(pending.pop())) - found
-        found |= new
-        pending.extend(new)
-    return found
-
-
 def _coordinates(nodes: list[ir.Node], layers: set[ir.Node]) -> set[ir.Node]:
     """The samplers, and all between a learned layer and a position that is sampled or indexed."""
     samplers = {node for node in nodes if is_op(node, *_SAMPLERS)}
@@ -102,7 +88,7 @@ def _coordinates(nodes: list[ir.Node], layers: set[ir.Node]) -> set[ir.Node]:
     positions += [n.inputs[0] for n in nodes if is_op(n, "Cast") and not _is_real(n.outputs[0])]
     makers = {value.producer() for value in positions if value and _is_real(value)}
     stops = layers | samplers
-    found = _reach(
+    found = reach(
         (node for node in makers if node is not None and node not in stops),
         lambda node: set(_producers(node)) - stops,
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from deployrt.graph.editing import attribute, constant, input_at, is_op, producer_of
+from deployrt.graph.editing import attribute, constant, input_at, is_op, producer_of, reach
 
 QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
@@ -47,14 +47,8 @@ def leads_to_quantiser(reader: ir.Node) -> bool:
 
 
 def _leads_to(reader: ir.Node, ends: tuple[str, ...], ways: tuple[str, ...]) -> bool:
-    waiting, seen = [reader], {reader}
-    while waiting:
-        if is_op(node := waiting.pop(), *ends):
-            return True
-        if is_op(node, *ways):
-            waiting += set(node.successors()) - seen
-            seen.update(node.successors())
-    return False
+    found = reach([reader], lambda node: node.successors() if is_op(node, *ways) else ())
+    return any(is_op(node, *ends) for node in found)
 
 
 class Steps(NamedTuple):

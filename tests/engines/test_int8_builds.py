@@ -1,16 +1,19 @@
 """TensorRT on quantised graphs. TensorRT-RTX builds them without a GPU."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pytest
+from support.backends import options_or_skip
 from support.graphs import adapted, noise, run
-from support.quantised import FORMS, normalised_net, quantised_mobile_net, quantised_net
-from support.tiny_models import option_for
+from support.quantised import (
+    FORMS,
+    normalised_net,
+    plan_of,
+    quantised_mobile_net,
+    quantised_net,
+    rtx_recipe,
+)
 
 from deployrt import Runtime
-from deployrt.backends.base import LoadRequest
-from deployrt.backends.tensorrt import build_plan, load_tensorrt, make_recipe, rtx
 from deployrt.formats.onnx.source import OnnxSource
 from deployrt.formats.store import ModelStore
 
@@ -19,26 +22,14 @@ FEEDS = {"x": noise(1, 16, 8, 8)}
 
 @pytest.mark.parametrize("form", [*FORMS, "ours", "onnxruntime's"])
 def test_rtx_builds_each_form(form, monkeypatch, tmp_path):
-    pytest.importorskip("tensorrt_rtx")
-    if not (library := load_tensorrt()).is_rtx:
-        pytest.skip("the installed TensorRT hides TensorRT-RTX")
-    monkeypatch.setattr(rtx, "CAPABILITY", "SM86")
     proto = quantised_net(form) if form in FORMS else quantised_mobile_net(form, tmp_path)
-    store = ModelStore(OnnxSource(proto.SerializeToString()))
-    recipe = make_recipe(LoadRequest(store, option_for("tensorrt")), library, "any")
+    recipe = rtx_recipe(monkeypatch, ModelStore(OnnxSource(proto.SerializeToString())))
     assert recipe.precision == "int8"
-    assert build_plan(recipe, nullcontext(), "of a test")[1:4] == b"trt"
+    assert plan_of(recipe)[1:4] == b"trt"
 
 
 def engine_of(proto, half):
-    from deployrt.chain import CANDIDATES
-    from deployrt.errors import BackendError
-
-    try:
-        CANDIDATES["tensorrt"].probe()
-    except BackendError as error:
-        pytest.skip(str(error))
-    option = option_for("tensorrt", enable_fp16=half)
+    option = options_or_skip("tensorrt")(enable_fp16=half)
     option.model_file = proto.SerializeToString()
     return Runtime(option)
 

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 from support.classifiers import CONFIG
 from support.graphs import noise, parse
 from support.pixel_models import stripes, tiny_segmenter
-from support.quantised import rtx_plan
+from support.quantised import plan_of, rtx_recipe
 from support.tiny_models import blotches, option_for, tiny_detector
 
 import deployrt
@@ -113,7 +113,8 @@ def test_the_file_gives_the_models_values_in_int8(done, model, backend):
 def test_tensorrt_rtx_takes_the_file_as_it_is_and_builds_it(done, monkeypatch):
     spec = load_spec(done.model_file)
     settings = {"max_batch_size": 4, "enable_fp16": True}
-    assert rtx_plan(monkeypatch, spec.store, Inputs(spec).ranges(), **settings)[1:4] == b"trt"
+    recipe = rtx_recipe(monkeypatch, spec.store, Inputs(spec).ranges(), **settings)
+    assert plan_of(recipe)[1:4] == b"trt"
     library = load_tensorrt()
     builder = library.trt.Builder(library.log)
     network = builder.create_network(0)

@@ -92,13 +92,19 @@ def normalised_net():
     return parse(text, step=np.float32(0.08), zero=np.int8(0), **weights)
 
 
-def rtx_plan(monkeypatch, store, ranges=None, **settings):
-    """An engine that the real TensorRT-RTX builds, which takes no GPU."""
-    from deployrt.backends.tensorrt import build_plan, load_tensorrt, make_recipe, rtx
+def rtx_recipe(monkeypatch, store, ranges=None, **settings):
+    """For the real TensorRT-RTX, which builds with no GPU."""
+    from deployrt.backends.tensorrt import load_tensorrt, make_recipe, rtx
 
     pytest.importorskip("tensorrt_rtx")
     if not (library := load_tensorrt()).is_rtx:
         pytest.skip("the installed TensorRT hides TensorRT-RTX")
     monkeypatch.setattr(rtx, "CAPABILITY", "SM86")
     request = LoadRequest(store, option_for("tensorrt", **settings), ranges or {})
-    return build_plan(make_recipe(request, library, "any"), nullcontext(), "of a test")
+    return make_recipe(request, library, "any")
+
+
+def plan_of(recipe):
+    from deployrt.backends.tensorrt import build_plan
+
+    return build_plan(recipe, nullcontext(), "of a test")
